@@ -1,0 +1,1 @@
+"""MMAD and MMAD-BBox for lmms-eval."""

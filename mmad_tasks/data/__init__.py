@@ -1,0 +1,1 @@
+"""Data access: settings, annotations, images and stored runs."""

@@ -1,0 +1,1 @@
+"""The lmms-eval side: the only code that imports lmms-eval or torch."""

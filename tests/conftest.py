@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder with `mmad_sample`, `mmad_questions` and `official_results`, which we cannot ship."""
+    if "MMAD_TEST_DATA" not in os.environ:
+        pytest.skip("set MMAD_TEST_DATA to run the tests on real data")
+    return Path(os.environ["MMAD_TEST_DATA"]).resolve()
