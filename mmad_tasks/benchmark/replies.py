@@ -2,8 +2,44 @@
 
 import re
 
-_FAILURE = re.compile(r"\s*(\[LMMS_EVAL_[A-Z_]+|\[SAFETY_BLOCKED|Error: )")
-_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
+# What lmms-eval's back ends return in place of a reply. Each form keeps its bracket, colon or
+# full wording, because a real reply may begin with "Error in the label".
+_FAILURE = re.compile(
+    r"""\s*(?:
+        \[(?:LMMS_EVAL_[A-Z_]+ | SAFETY_BLOCKED | GENERATION_FAILED\] | ERROR\])
+      | Error:\s | Error\ code:\ \d
+      | can\ only\ concatenate\ str\b                              # async_openai, after a tool call
+      | Batch\ failed\Z                                            # batch_gpt4
+      | Can\ not\ infer\ the\ answer\.\Z                           # llava_onevision_moviechat
+      | Video\ .*(?:can\ not\ load|generate\ failed),\ check\ the\ source\Z  # oryx, llava_vid
+    )""",
+    re.VERBOSE,
+)
+
+_TAG_NAME = r"(?:(?:seed:|mm:)?think|thinking|thought|reasoning|reason|analysis)"
+_OPENERS = (
+    rf"<{_TAG_NAME}>",
+    r"◁think▷",  # Kimi
+    r"\[THINK\]",  # Mistral
+    r"<\|(?:begin_of_thought|START_THINKING)\|>",  # OpenThinker, Command A
+    r"<\|channel\|>analysis",  # gpt-oss
+    r"<\|channel>thought",  # Gemma
+)
+_CLOSERS = (
+    rf"</{_TAG_NAME}>",
+    r"◁/think▷",
+    r"\[/THINK\]",
+    r"<\|(?:end_of_thought|END_THINKING)\|>",
+    r"<\|channel\|>final(?:<\|message\|>)?",
+    r"<channel\|>",
+    r"\[BEGIN FINAL RESPONSE\]",  # Apriel, which has no opener
+)
+# The lookahead lets the search skip ordinary text, which makes it several times quicker.
+_DELIMITER = re.compile(
+    rf"(?=[<\[◁])(?:{'|'.join(_OPENERS)}|(?P<closer>{'|'.join(_CLOSERS)}))", re.IGNORECASE
+)
+# What is left of gpt-oss's change of channel when special tokens are skipped in decoding.
+_BARE_FINAL_CHANNEL = "assistantfinal"
 
 
 def is_failure(reply: str | None) -> bool:
@@ -13,15 +49,18 @@ def is_failure(reply: str | None) -> bool:
 
 def without_reasoning(reply: str) -> tuple[str, bool]:
     """The text outside reasoning blocks, and whether the last block was left open."""
+    reply = reply.rpartition(_BARE_FINAL_CHANNEL)[2]
+    if "<" not in reply and "[" not in reply and "◁" not in reply:
+        return reply, False
     kept: list[str] = []
     start, inside = 0, False
-    for tag in _REASONING_TAG.finditer(reply):
-        closing = bool(tag[1])
+    for delimiter in _DELIMITER.finditer(reply):
+        closing = delimiter["closer"] is not None
         if closing and not inside:
             kept.clear()  # The chat template opened the block, so all before was reasoning.
         elif not inside:
-            kept.append(reply[start : tag.start()])
-        start, inside = tag.end(), not closing
+            kept.append(reply[start : delimiter.start()])
+        start, inside = delimiter.end(), not closing
     if not inside:
         kept.append(reply[start:])
     return "\n".join(kept), inside
