@@ -1,0 +1,191 @@
+"""Tiny checkpoints with random weights, saved with their processors. Nothing is downloaded.
+
+The weights are large, so that a wrong position or a wrong image changes the tokens.
+"""
+
+from pathlib import Path
+
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+END = "<|im_end|>"
+TEXT = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "max_position_embeddings": 32768,
+}
+VISION = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+QWEN_VISION = {
+    "hidden_size": 16,
+    "intermediate_size": 32,
+    "depth": 2,
+    "num_heads": 2,
+    "out_hidden_size": 32,
+}
+
+
+def tiny_smolvlm(folder: Path) -> Path:
+    """SmolVLM-256M's architecture, which transformers calls Idefics3."""
+    return _smol(folder, hf.Idefics3Config, hf.Idefics3Processor, hf.Idefics3ImageProcessor)
+
+
+def tiny_smolvlm2(folder: Path) -> Path:
+    video = {"video_processor": hf.SmolVLMVideoProcessor()}
+    return _smol(folder, hf.SmolVLMConfig, hf.SmolVLMProcessor, hf.SmolVLMImageProcessor, **video)
+
+
+def tiny_qwen2_vl(folder: Path) -> Path:
+    vision = {"embed_dim": 16, "hidden_size": 32, "depth": 1, "num_heads": 2}
+    video = hf.Qwen2VLVideoProcessor()
+    return _qwen(folder, hf.Qwen2VLConfig, hf.Qwen2VLProcessor, video, vision)
+
+
+def tiny_qwen2_5_vl(folder: Path) -> Path:
+    vision = QWEN_VISION | {"fullatt_block_indexes": [1], "window_size": 56}
+    video = hf.Qwen2VLVideoProcessor()
+    return _qwen(folder, hf.Qwen2_5_VLConfig, hf.Qwen2_5_VLProcessor, video, vision)
+
+
+def tiny_qwen3_vl(folder: Path) -> Path:
+    vision = QWEN_VISION | {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16}
+    video = hf.Qwen3VLVideoProcessor()
+    return _qwen(folder, hf.Qwen3VLConfig, hf.Qwen3VLProcessor, video, vision, head_dim=16)
+
+
+def tiny_internvl(folder: Path) -> Path:
+    tokenizer = _tokenizer(
+        start_image_token="<img>",
+        end_image_token="</img>",
+        context_image_token="<IMG_CONTEXT>",
+        video_token="<video>",
+    )
+    processor = hf.InternVLProcessor(
+        image_processor=hf.GotOcr2ImageProcessor(size={"height": 32, "width": 32}, max_patches=4),
+        tokenizer=tokenizer,
+        video_processor=hf.InternVLVideoProcessor(),
+        image_seq_length=4,
+        chat_template=_template("<IMG_CONTEXT>\n"),
+    )
+    config = hf.InternVLConfig(
+        text_config=_text(tokenizer, model_type="qwen2"),
+        vision_config=VISION | {"image_size": [32, 32], "patch_size": [8, 8]},
+        image_token_id=tokenizer.context_image_token_id,
+        image_seq_length=4,
+    )
+    return _save(folder, config, processor)
+
+
+def tiny_llava(folder: Path) -> Path:
+    """An architecture that takes the plain path."""
+    tokenizer = _tokenizer(image_token="<image>")
+    processor = hf.LlavaProcessor(
+        image_processor=hf.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16),
+        tokenizer=tokenizer,
+        patch_size=8,
+        num_additional_image_tokens=1,
+        vision_feature_select_strategy="default",
+        chat_template=_template("<image>"),
+    )
+    config = hf.LlavaConfig(
+        text_config=_text(tokenizer, model_type="llama"),
+        vision_config=VISION | {"image_size": 16, "patch_size": 8},
+        image_token_id=tokenizer.image_token_id,
+        vision_feature_layer=-1,
+    )
+    return _save(folder, config, processor)
+
+
+def _smol(folder, config_class, processor_class, image_processor_class, **parts):
+    tokenizer = _tokenizer(
+        image_token="<image>",
+        fake_image_token="<fake_token_around_image>",
+        global_image_token="<global-img>",
+        end_of_utterance_token="<end_of_utterance>",
+    )
+    sizes = {"size": {"longest_edge": 64}, "max_image_size": {"longest_edge": 32}}
+    processor = processor_class(
+        image_processor=image_processor_class(**sizes),
+        tokenizer=tokenizer,
+        image_seq_len=4,
+        chat_template=_template("<image>"),
+        **parts,
+    )
+    config = config_class(
+        text_config=_text(tokenizer, model_type="llama"),
+        vision_config=VISION | {"image_size": 32, "patch_size": 8},
+        image_token_id=tokenizer.image_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+        scale_factor=2,
+    )
+    return _save(folder, config, processor)
+
+
+def _qwen(folder, config_class, processor_class, video_processor, vision, **text):
+    tokens = {
+        "image_token": "<|image_pad|>",
+        "video_token": "<|video_pad|>",
+        "vision_start_token": "<|vision_start|>",
+        "vision_end_token": "<|vision_end|>",
+    }
+    tokenizer = _tokenizer(**tokens)
+    # A small base turns every axis fast enough for its positions to matter in a short prompt.
+    rope = {"rope_type": "default", "rope_theta": 20.0, "mrope_section": [4, 2, 2]}
+    config = config_class(
+        text_config=_text(tokenizer, rope_parameters=rope, **text),
+        vision_config=vision,
+        **{f"{name}_id": tokenizer.convert_tokens_to_ids(token) for name, token in tokens.items()},
+    )
+    processor = processor_class(
+        image_processor=hf.Qwen2VLImageProcessor(
+            patch_size=config.vision_config.patch_size, min_pixels=56**2, max_pixels=160**2
+        ),
+        tokenizer=tokenizer,
+        video_processor=video_processor,
+        chat_template=_template("<|vision_start|><|image_pad|><|vision_end|>"),
+    )
+    return _save(folder, config, processor)
+
+
+def _tokenizer(**image_tokens):
+    """One token for each printable ASCII character, so that replies differ if tokens do."""
+    characters = [chr(code) for code in range(33, 127)] + ["Ġ", "Ċ"]  # Space and new line.
+    core = Tokenizer(models.BPE({character: i for i, character in enumerate(characters)}, []))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    core.add_special_tokens(["<|im_start|>", "<think>", "</think>"])
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token=END, pad_token="<pad>", extra_special_tokens=image_tokens
+    )
+
+
+def _template(image):
+    return (
+        "{% for turn in messages %}<|im_start|>{{ turn.role }}: {% for part in turn.content %}"
+        "{{ part.text if part.type == 'text' else " + repr(image) + " }}{% endfor %}" + END
+    ) + "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant:{% endif %}"
+
+
+def _text(tokenizer, **settings):
+    ids = {"eos_token_id": tokenizer.eos_token_id, "pad_token_id": tokenizer.pad_token_id}
+    return TEXT | ids | {"vocab_size": len(tokenizer), "bos_token_id": None} | settings
+
+
+def _save(folder, config, processor):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = hf.AutoModelForImageTextToText.from_config(config)
+        for weight in model.parameters():
+            if weight.ndim > 1:
+                torch.nn.init.normal_(weight, std=1.5 / weight[0].numel() ** 0.5)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
