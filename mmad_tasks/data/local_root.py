@@ -39,7 +39,7 @@ class LocalRoot:
     def annotation(self, name: str) -> Path:
         path = self.folder / name
         try:
-            _check_file(path)
+            check_file(path)
         except Unusable as reason:
             fix = BOXES_FIX if name == pins.BOXES else f"Take it from the dataset {pins.HUB_REPO}"
             raise MMADError(
@@ -87,7 +87,7 @@ class LocalRoot:
         reasons = []
         for place in _places(key):
             try:
-                _check_file(self.folder / place)
+                check_file(self.folder / place)
                 return self.folder / place, None
             except Unusable as reason:
                 reasons.append(str(reason))
@@ -189,7 +189,7 @@ def _check_size(size: int) -> None:
         raise Unusable(f"over the limit of {MAX_FILE_BYTES // 10**6} MB")
 
 
-def _check_file(path: Path) -> None:
+def check_file(path: Path) -> None:
     if not os.path.isfile(path):
         raise Unusable(NOT_FOUND)
     if not os.access(path, os.R_OK):

@@ -7,7 +7,14 @@ import zlib
 from typing import BinaryIO
 
 # What a cut-off or garbled zip raises, depending on where the damage lies.
-ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, NotImplementedError)
+ZIP_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    EOFError,
+    NotImplementedError,
+    UnicodeDecodeError,
+)
 
 # A member's header ends with the lengths of the two fields that lie between it and the data.
 _MEMBER_HEADER = struct.Struct("<26xHH")
