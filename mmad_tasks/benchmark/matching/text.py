@@ -1,0 +1,56 @@
+"""Turn a reply into plain text, and find its sentences."""
+
+import re
+import unicodedata
+
+_ANSWER_MARKUP = re.compile(
+    r"<(?:final[_ ]?)?(?:answer|choice|option)>|<\|begin_of_box\|>|\\(?:boxed|fbox) ?\{",
+    re.IGNORECASE,
+)
+_TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ ]{1,30}/?>|</?[bipu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
+_LATEX = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2,3}|boldsymbol|quad|[()\[\],; ])")
+_DECORATION = re.compile(r"[*`#${}\x00\u200b\ufeff]")
+_ROLE = re.compile(r"assistant(?::|\n) ?\n?", re.IGNORECASE)
+# Lowering "İ" would add a character, and positions must agree between the two cases.
+_ASCII_FORMS = str.maketrans("‘’“”【】「」、。–İ", "''\"\"()(),.-I")
+
+SENTENCE_END = re.compile(r"[.!?](?= |$)|\n|(?<=[^\x00-\x7f])[.!?]")
+_SENTENCE = re.compile(r"(?<=[.!?]) |\n|(?<=[^\x00-\x7f][.!?])")
+
+
+def plain(reply: str) -> str:
+    """The reply without markup, special tokens or spare white space.
+
+    Markup that encloses an answer becomes a line that starts with "Answer:".
+    """
+    if not reply.isascii():
+        # NFKC alone would sort runs of combining marks, in quadratic time.
+        forms = {ord(char): unicodedata.normalize("NFKC", char) for char in set(reply)}
+        reply = reply.translate(forms).translate(_ASCII_FORMS)
+    if "<" in reply or "\\" in reply or "[" in reply or "◁" in reply:
+        reply = _ANSWER_MARKUP.sub("\nAnswer: ", reply).replace("\\n", "\n")
+        reply = _LATEX.sub(" ", _TAG.sub("\n", reply))
+    reply = _DECORATION.sub("", reply).replace("_", " ")
+    lines = (" ".join(line.split()) for line in reply.splitlines())
+    reply = "\n".join(filter(None, lines))
+    role = _ROLE.match(reply)
+    return reply[role.end() :] if role else reply
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE.split(text) if sentence]
+
+
+def first_sentence(text: str) -> str:
+    end = SENTENCE_END.search(text)
+    return text[: end.end()] if end else text
+
+
+def last_sentence(text: str) -> str:
+    """What follows the last end of a sentence; empty if the text stops at one."""
+    return _SENTENCE.split(text)[-1]
+
+
+def pattern(source: str) -> re.Pattern[str]:
+    """Compile a regex written over several lines. Unlike in re.VERBOSE, other spaces count."""
+    return re.compile(re.sub(r"\n *", "", source))
