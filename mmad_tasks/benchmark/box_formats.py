@@ -125,7 +125,7 @@ _LOOK_ALIKE = re.compile(r"llava|gemma|florence|smolvlm|(mini|anomaly|share)-(gp
 
 # Folders that trainers and the Hub cache put below the one that names the model.
 _NAMELESS_FOLDER = re.compile(
-    r"((checkpoint|ckpt|global|step|epoch|final|best|last|latest|merged|model|hf)-?\d*-?)*"
+    r"(checkpoint|ckpt|global|step|epoch|final|best|last|latest|merged|model|hf|[\d-])*"
 )
 
 

@@ -13,6 +13,7 @@ def mask_iou(predicted: Boxes, truth: Boxes, width: int, height: int) -> float:
     corners are rounded half to even, clipped and ordered, right and bottom are exclusive, and
     the score is 0 if either side is empty.
     """
+    width, height = int(width), int(height)  # A NumPy integer would overflow in the shifts.
     ours = _strips(predicted, width, height)
     theirs = _strips(truth, width, height)
     if not ours or not theirs:
