@@ -56,9 +56,12 @@ def tiny_qwen2_5_vl(folder: Path) -> Path:
 
 
 def tiny_qwen3_vl(folder: Path) -> Path:
-    vision = QWEN_VISION | {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16}
-    video = hf.Qwen3VLVideoProcessor()
-    return _qwen(folder, hf.Qwen3VLConfig, hf.Qwen3VLProcessor, video, vision, head_dim=16)
+    return _qwen3(folder, hf.Qwen3VLConfig)
+
+
+def tiny_qwen3_vl_moe(folder: Path) -> Path:
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    return _qwen3(folder, hf.Qwen3VLMoeConfig, **experts)
 
 
 def tiny_internvl(folder: Path) -> Path:
@@ -127,6 +130,12 @@ def _smol(folder, config_class, processor_class, image_processor_class, **parts)
         scale_factor=2,
     )
     return _save(folder, config, processor)
+
+
+def _qwen3(folder, config_class, **text):
+    vision = QWEN_VISION | {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16}
+    video = hf.Qwen3VLVideoProcessor()
+    return _qwen(folder, config_class, hf.Qwen3VLProcessor, video, vision, head_dim=16, **text)
 
 
 def _qwen(folder, config_class, processor_class, video_processor, vision, **text):

@@ -23,6 +23,11 @@ def warn_once(message: str) -> None:
     logger.warning(message)
 
 
+def is_token_by_token(gen_kwargs: Mapping[str, Any]) -> bool:
+    """Greedy or sampled. Beam search and guidance need transformers' own loop."""
+    return all(gen_kwargs.get(name) in (None, 1) for name in ("num_beams", "guidance_scale"))
+
+
 def generate_arguments(gen_kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """As in the host's back ends, a temperature decides whether to sample."""
     if unknown := gen_kwargs.keys() - KNOWN_SETTINGS - {"until"}:
@@ -43,7 +48,7 @@ class Generator:
         # A tokenizer is not thread-safe, and the processor's is busy with the next prompts.
         self.tokenizer = copy.deepcopy(tokenizer)
         eos = model.generation_config.eos_token_id
-        self.eos_ids = list(always_iterable(tokenizer.eos_token_id if eos is None else eos))
+        self.eos = tokenizer.eos_token_id if eos is None else eos
         self.hidden_ids = {
             token_id
             for token_id, token in tokenizer.added_tokens_decoder.items()
@@ -56,6 +61,7 @@ class Generator:
         """`inputs` are for `generate`, and padded on the left."""
         arguments = generate_arguments(gen_kwargs)
         stops = [stop for stop in always_iterable(gen_kwargs.get("until")) if stop]
+        eos_ids = list(always_iterable(arguments.get("eos_token_id", self.eos)))
         start = inputs["input_ids"].shape[1]
 
         def reached_stop(ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
@@ -63,7 +69,7 @@ class Generator:
             return ids.new_tensor([_before(stops, text) != text for text in texts]).bool()
 
         # Padding with an end token marks the end of a reply that a stop string ended, too.
-        ending = {"eos_token_id": self.eos_ids, "pad_token_id": self.eos_ids[0]}
+        ending = {"eos_token_id": eos_ids, "pad_token_id": eos_ids[0]}
         sequences = self.model.generate(
             **inputs,
             **arguments | ending | {"return_dict_in_generate": False},
@@ -71,13 +77,15 @@ class Generator:
         )
         prompt_lengths = inputs["attention_mask"].sum(1).tolist()
         return [
-            self._reply(ids, stops, length)
+            self._reply(ids, eos_ids, stops, length)
             for ids, length in zip(sequences[:, start:].tolist(), prompt_lengths, strict=True)
         ]
 
-    def _reply(self, ids: list[int], stops: list[str], prompt_length: int) -> GenerationResult:
+    def _reply(
+        self, ids: list[int], eos_ids: list[int], stops: list[str], prompt_length: int
+    ) -> GenerationResult:
         """The token that ends a reply is not counted, so only a cut-off one reaches the limit."""
-        length = next((i for i, token in enumerate(ids) if token in self.eos_ids), len(ids))
+        length = next((i for i, token in enumerate(ids) if token in eos_ids), len(ids))
         whole = self._text(ids[:length])
         text = _before(stops, whole)
         counts = TokenCounts(input_tokens=prompt_length, output_tokens=length - (text != whole))

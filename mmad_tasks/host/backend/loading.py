@@ -33,11 +33,15 @@ def load_processor(pretrained: str, source: dict[str, Any], arguments: dict[str,
             "Qwen/Qwen2.5-VL-7B-Instruct or OpenGVLab/InternVL3-8B-hf."
         )
     if arguments:
-        arguments = _checked(arguments, processor.image_processor.valid_kwargs)
-        processor = _load(AutoProcessor, pretrained, **source, **arguments)
-        # A processor's presets, such as InternVL's crop_to_patches, beat what it was loaded with.
+        images = processor.image_processor
+        arguments = _checked(arguments, images.valid_kwargs)
+        processor.image_processor = images.from_dict(images.to_dict(), **arguments)
+        # Two things would overrule that: a processor's presets, such as InternVL's
+        # crop_to_patches, and the max_pixels that fine-tuning leaves among a tokenizer's settings.
         presets = getattr(processor, "images_kwargs", {})
         processor.images_kwargs = {name: arguments.get(name, presets[name]) for name in presets}
+        for name in arguments:
+            processor.tokenizer.init_kwargs.pop(name, None)
     return processor
 
 
