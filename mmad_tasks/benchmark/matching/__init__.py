@@ -1,6 +1,7 @@
 """Read which option a reply chose. `rules.py` has the rules in their order."""
 
-from mmad_tasks.benchmark.matching.rules import Match, match_option
+from mmad_tasks.benchmark.matching.result import Match
+from mmad_tasks.benchmark.matching.rules import match_option
 
 # Part of a run's signature: raise it with any change that can move a score.
 MATCHER_VERSION = 1

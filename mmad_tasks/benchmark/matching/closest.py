@@ -1,16 +1,17 @@
 """Compare a reply with the options by the concepts that they share."""
 
 from collections import Counter
-from collections.abc import Mapping
 from difflib import SequenceMatcher
 
+from mmad_tasks.benchmark.matching.result import Options
 from mmad_tasks.benchmark.matching.words import concepts
 
 _CONTRADICTION = -0.25  # A concept that one side affirms and the other denies.
+_SHORTFALLS = concepts("missing poor reduced loss fail")[0]  # These imply a negation.
 _SPELLING_CHARS = 200  # difflib takes quadratic time.
 
 
-def overlaps(text: str, options: Mapping[str, str]) -> dict[str, float]:
+def overlaps(text: str, options: Options) -> dict[str, float]:
     """How much of each option the text says. A concept counts less the more options have it."""
     affirmed, denied = concepts(text)
     said = {letter: concepts(option) for letter, option in options.items()}
@@ -22,7 +23,7 @@ def overlaps(text: str, options: Mapping[str, str]) -> dict[str, float]:
     scores = {}
     for letter, (yes, no) in said.items():
         agreed = (yes & affirmed) | (no & denied)
-        if "missing" in yes:
+        if yes & _SHORTFALLS:
             agreed |= yes & denied  # "There is no label" says "Missing label".
         contradicted = ((yes & denied) | (no & affirmed)) - agreed
         # The share of the option that was said lets "top" prefer "Top" to "Top left".
@@ -31,7 +32,7 @@ def overlaps(text: str, options: Mapping[str, str]) -> dict[str, float]:
     return scores
 
 
-def closest_option(text: str, options: Mapping[str, str]) -> str:
+def closest_option(text: str, options: Options) -> str:
     """The option with the most overlap; among equals, the one spelt most like the text."""
     scores = overlaps(text, options)
     best = max(scores.values())
@@ -48,7 +49,7 @@ def closest_option(text: str, options: Mapping[str, str]) -> str:
     return max(tied, key=likeness)
 
 
-def fullest_option(letter: str, sentence: str, options: Mapping[str, str]) -> str:
+def fullest_option(letter: str, sentence: str, options: Options) -> str:
     """The option itself, or a fuller one that the sentence also says.
 
     "At the top, on the left" quotes "Top" but means "Top left".

@@ -1,10 +1,11 @@
 """Find the places where plain text names options, by letter or by their own words."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from mmad_tasks.benchmark.matching.result import Options
 from mmad_tasks.benchmark.matching.text import pattern, plain
 from mmad_tasks.benchmark.matching.words import DIGITS
 
@@ -20,21 +21,26 @@ class Mention(NamedTuple):
 
 # A lone letter, but not one of "C-shaped", "USB-C", "I'd", "e.g.", "N/A" or "20 °C".
 _LETTER = pattern(r"""
-    (?<![a-z0-9°\\])(?<![a-z]['.-])(?<!\bn/)
-    (?P<label>(?:options?|choices?) ?[(\["']?|选项[(]?|[(\["'])?
-    (?P<letter>[a-z])
-    (?![a-z0-9]|-[a-z]{2}|\.[a-z]\.|'[a-z])[)\]"']?
+    [a-z](?![a-z0-9])(?<![a-z0-9°\\].)(?<![a-z]['.-].)(?<!\bn/.)
+    (?!-[a-z]{2}|\.[a-z]\.|'[a-z])[)\]"']?
 """)
+_LABEL = re.compile(r"""(?:(?P<word>options? |choices? |选项)[(\["']?|[(\["'])$""")
 _NAMES_A_THING = pattern(r"""
-    \b(?:(?<!option )(?<!option's )(?<!answer )(?<!correct )letters?|character|vitamin|type|grade
+    \b(?:character|vitamin|type|grade|pad|part|component|capacitor|resistor|wire
+    |terminal|slot|point|side|panel|port|connector|compartment|item|object|label|brand|batch|line
     |class|size|series|model|image|picture|figure|sample|region|area|zone|section|row|column|pin
-    |usb|labell?ed|marked|printed|stamped|embossed|engraved|capital|an?|the) $
+    |usb|labell?ed|marked|printed|stamped|embossed|engraved|capital|an?|the) ["']?$
+""")
+# "The letter D on the pill" is a thing too, but "the letter D." is an answer.
+_PRINTED_LETTER = pattern(r"""
+    letter ["']?\w["']? (?!is (?:the|correct)|because)\w|(?:like|of) (?:the|a) letter
 """)
 # "A" is the article unless a word follows that could not follow the article.
 _AFTER_LETTER_A = pattern(r"""
     [ ](?:is|isn't|was|and|or|nor|but|because|since|as|so|for|with|over|than|then|to|in|on|at|if
     |would|wouldn't|could|can|cannot|can't|should|might|may|must|will|does|doesn't|has|here|though
-    |given|based|due|which|the|it|instead|too|again|also|being|out|after|(?:best|only|\w+ly) \w+[^s]s
+    |given|based|due|which|the|it|instead|too|again|also|being|out|after|(?:best|only
+    |\w+ly) \w+[^s]s
     |(?!series|lens|canvas)[a-z]+[^su\W]s)(?![\w-])
 """)
 _WORD_AHEAD = re.compile(r" [\"']?[a-z0-9]")
@@ -71,7 +77,7 @@ def _is_word_part(char: str) -> bool:
     return char.isascii() and char.isalnum()
 
 
-def _quotes(lower: str, options: Mapping[str, str]) -> Iterator[Mention]:
+def _quotes(lower: str, options: Options) -> Iterator[Mention]:
     spaced = lower.replace("-", " ")
     for letter, option in options.items():
         for spelling in _spellings(option):
@@ -99,26 +105,29 @@ def _is_whole_quote(lower: str, start: int, end: int) -> bool:
     return True
 
 
-def _letters(text: str, lower: str, options: Mapping[str, str]) -> Iterator[Mention]:
+def _letters(text: str, lower: str, options: Options) -> Iterator[Mention]:
     for found in _LETTER.finditer(lower):
-        letter, (start, end) = found["letter"].upper(), found.span()
+        letter, start = lower[found.start()].upper(), found.start()
         if letter not in options:
             continue
-        if len(found["label"] or "") <= 1 and _NAMES_A_THING.search(
-            lower, max(start - 12, 0), start
-        ):
-            continue
-        may_be_word = letter in "AI" and found.end("letter") == end
-        is_labelled = len(found["label"] or "") > 1 and text[end - 1].isupper()
-        if (
-            may_be_word
-            and not is_labelled
-            and _WORD_AHEAD.match(lower, end)
-            and not _AFTER_LETTER_A.match(lower, end)
-            and not (text[end - 1] == "A" and _quote_follows(lower, end, options[letter]))
-        ):
-            continue
-        yield Mention(start, end, (letter,), True)
+        label = _LABEL.search(lower, max(start - 10, 0), start)
+        if label and label["word"] and text[start].isupper():
+            yield Mention(label.start(), found.end(), (letter,), True)
+        elif _is_option_letter(text, lower, start, options[letter]):
+            yield Mention(label.start() if label else start, found.end(), (letter,), True)
+
+
+def _is_option_letter(text: str, lower: str, start: int, option: str) -> bool:
+    """Whether a lone letter is neither part of a name, as in "vitamin C", nor the article."""
+    behind, end = max(start - 18, 0), start + 1
+    if _NAMES_A_THING.search(lower, behind, start) or _PRINTED_LETTER.search(
+        lower, behind, end + 16
+    ):
+        return False
+    if lower[start] not in "ai" or not _WORD_AHEAD.match(lower, end):
+        return True
+    is_label = text[start] == "A" and _quote_follows(lower, end, option)
+    return is_label or _AFTER_LETTER_A.match(lower, end) is not None
 
 
 def _quote_follows(lower: str, end: int, option: str) -> bool:
@@ -133,7 +142,7 @@ def _with_labels(lower: str, found: list[Mention]) -> list[Mention]:
         last = kept[-1] if kept else None
         if last is None:
             kept.append(mention)
-        elif mention.end <= last.end:
+        elif mention.end <= last.end or (mention.start < last.end and not last.by_letter):
             continue
         elif last.by_letter and not mention.by_letter and _adjoin(_LABEL_GAP, lower, last, mention):
             kept[-1] = last._replace(end=mention.end)
@@ -177,7 +186,7 @@ def _starts_clause(lower: str, mention: Mention) -> bool:
     return _WORD_AHEAD.match(lower, mention.end) is not None
 
 
-def find_mentions(text: str, options: Mapping[str, str]) -> list[Mention]:
+def find_mentions(text: str, options: Options) -> list[Mention]:
     """The mentions in order. They never overlap: the longest wins, so "Top left" hides "Top"."""
     lower = text.lower()
     found = [*_quotes(lower, options), *_letters(text, lower, options)]

@@ -4,7 +4,13 @@ import re
 from enum import IntEnum
 
 from mmad_tasks.benchmark.matching.mentions import Mention
-from mmad_tasks.benchmark.matching.text import first_sentence, last_sentence, pattern
+from mmad_tasks.benchmark.matching.text import (
+    CONTEXT_CHARS,
+    around,
+    first_sentence,
+    last_sentence,
+    pattern,
+)
 
 
 class Stance(IntEnum):
@@ -15,11 +21,10 @@ class Stance(IntEnum):
     DECLARED = 3  # "B is correct"
 
 
-_CONTEXT_CHARS = 160
-
 CONCLUSION = pattern(r"""
     \b(?:therefore|thus|hence|so(?! far| that)|overall|in (?:conclusion|summary|short)|conclu\w+
-    |to sum|verdict|ultimately|consequently|on balance|all in all|taken together|result:)
+    |all things considered|to sum|verdict|ultimately|consequently|on balance|all in all
+    |taken together|result:)
     |因此|所以|综上|故
 """)
 
@@ -28,10 +33,12 @@ _REJECTED_BEHIND = pattern(r"""
     (?:(?:\b(?:not(?! only| sure| certain)|no(?! doubt)|never|neither|nor|without|cannot|nothing)
     |n't)(?: (?!but\b|so\b|and\b|except\b|than\b|because\b|just\b|only\b)[\w'-]+){0,5}
     |\b(?:rul\w+ out|eliminat\w+|exclud\w+|reject\w*|discard\w*|dismiss\w*|unlike|rather than
-    |instead of|as opposed to|(?:better|likely|more \w+) than|free (?:of|from)|absence of
+    |instead of|as opposed to|(?:better|more \w+) than|free (?:of|from)|absence of
+    |(?:left|right) of|(?:away|far) from|opposite|wrong to \w+|argue for
     |(?:mistaken|confused) \w+|tempt\w+(?: to \w+)?|(?:incorrect|wrong)(?: \w+)?:)
     (?: (?:options?|both|any))?
-    |\b(?:going to (?:say|pick|choose|answer)|thought|(?:initially|at first|first glance),?
+    |\b(?:going to (?:say|pick|choose|answer)|thought|(?:first|was) lean\w+
+    |(?:initially|at first|first glance),?
     |(?:first|initial) (?:guess|instinct|impression)|(?:might|may) (?:think|say|pick)|whether|if
     |should (?:be|have|show) (?=\d|t\w+ |f\w+ )|expected)
     (?: (?!but\b|so\b|then\b)[\w']+){0,5}
@@ -45,13 +52,15 @@ _CONCLUDED_BEHIND = pattern(r"""
     (?:\b(?:leav\w+(?: us with| only)?|left with|go(?:ing)? with|go for|lean\w*(?: towards?| to)?
     |choos\w+|pick\w*|select\w*|prefer|opt for|settle on|stick\w* with|say|guess|vote for|make that
     |points? to|correspond\w+ to|must be|has to be|should be|(?:change|switch)\w*(?: \w+){0,2} to
-    |(?:best|closest|better|most \w+|only|correct|right|main|primary|remaining)[\w' ]{0,50}(?:is|be|:)
+    |(?:best|closest|better|most \w+|only|correct|right|main|primary|remaining)[\w' ]{0,50}(?:is|be
+    |:)
     |best (?:\w+ as|\w+ by|matches|fits)|most (?:likely|probably|consistent with)
     |total(?: of| is|:)?|making|makes|giving|gives)|[=→]|->|[应故]该?[选是为]|选择?)
     [ ]?["']?$
 """)
 _SUPPORTED_BEHIND = pattern(r"""
-    (?:\b(?:is|it's|are|be|but|matches|matching|fits|consistent with|indicat\w+|suggest\w*|like
+    (?:\b(?:is|it's|are|(?:to|would) be|less \w+ than|but|matches|matching|fits|consistent with
+    |indicat\w+|suggest\w*|like
     |likely|probably|clearly|definitely|actually|instead|think|believe|count|shows?|see|has)|[是为])
     (?: (?:located|clearly|only|just|in|at|on|near)){0,2}:? ?["']?$
 """)
@@ -61,30 +70,32 @@ _LINK = r"""^[)"'.,]? ?(?:[-—:(→] ?)?(?:(?:which|this|that|it|however|though
 _BE = r"""(?:(?:is|are|was|were|seems?|looks?|appears?|remains?|would be|must be)(?: to be)? )?
     (?:(?:also|all|both|still|therefore|thus|indeed|the|a|my|\w+ly) ){0,3}"""
 _REJECTED_AHEAD = pattern(rf"""
-    ^[)"']?\?|^-(?:free|like)\b|{_LINK}(?:{_BE}(?:incorrect|wrong|false|unlikely|less\b|impossible
+    ^[)"']?\?|^ ?[-—:] ?no(?:[.,;]|$)|^-(?:free|like)\b|{_LINK}(?:{_BE}(?:incorrect|wrong|false
+    |unlikely|less\b|impossible
     |implausible|irrelevant|inconsistent|absent|out\b|ruled out|excluded|eliminated|unsupported
-    |tempting|too \w+|(?:can|should) be (?:ruled|excl|elim|disc|rej|dism))
+    |poor|weak(?:er)?\b|a stretch|unrelated|\w+ at first|tempting|too \w+|(?:can
+    |should) be (?:ruled|excl|elim|disc|rej|dism))
     |(?:(?:also|both|all|clearly) )?(?:(?:is|are|was|does|do|can|would|seems?)(?: \w+ly| also)? ?
     (?:not|n't)\b|can't|won't|fails?\b|contradicts?|makes no|would (?!be (?:the|my|correct)))
     |[✗✘❌×]|不|错误)
 """)
 _QUOTE_REJECTED_AHEAD = pattern(r"""
-    ^(?: \w+){0,2} (?:is|are|looks?|appears?|seems?)(?: to be)? (?:fine|normal|intact|clean|clear
+    ^(?: \w+){0,2}(?::| (?:is|are|looks?|appears?|seems?)(?: to be)?) (?:fine|normal|intact|clean
     |undamaged|unaffected|ok)\b|^(?: \w+){0,2} (?:shows?|has|have) no\b
     |^(?: \w+)? in the (?:reference|template|normal)
 """)
 _DECLARED_AHEAD = pattern(rf"""
-    {_LINK}(?:{_BE}(?:correct|right(?! \w)|(?:right|final|best) (?:answer|choice|option)|answer
-    |choice)\b(?! (?:if|only|when)\b)|[✓✔✅]|是?正确)
+    {_LINK}(?:{_BE}(?:correct|right(?! \w)|(?:right|final|best) (?:answer|choice|option|one)
+    |answer|choice)\b(?! (?:if|only|when)\b)|[✓✔✅]|是?正确)
 """)
 _CONCLUDED_AHEAD = pattern(rf"""
     {_LINK}(?:{_BE}(?:best|closest|better|most \w+|more (?:likely|accurate|plausible|precise)|only
     |one that|stands|wins|it is\W*$|remains\W*$)|(?:\w+ ){{1,4}}(?:best|better)\b
-    |(?:\w+ )?(?:in total|in all|total|altogether)\b|最|更)
+    |makes (?:the most|more) sense|(?:\w+ )?(?:in total|in all|total|altogether)\b|最|更)
 """)
 _SUPPORTED_AHEAD = pattern(rf"""
     {_LINK}(?:{_BE}(?:match(?:es)?|fits?|describes|consistent|true|accurate|visible|present|likely
-    |supported|evident|good|because|since)\b|符合)
+    |yes|makes sense|plausible|supported|evident|good|because|since)\b|符合)
 """)
 
 # These read the remark after an item of a list, as in "B. Crack: none is visible."
@@ -92,7 +103,8 @@ _BULLET = re.compile(r"(?:[-•+>] ?|\d+[.)] )?")
 _OPENS_WITH_YES = re.compile(r"\W*(?:yes|correct|true)\b")
 _AGAINST = pattern(r"""
     \b(?:no|not|none|nothing|never|cannot|incorrect|wrong|false|unlikely|absent|would|ruled out
-    |less|irrelevant|inconsistent|fine|intact|normal|clean|straight|undamaged|but)\b|n't|[✗✘❌不]
+    |less|irrelevant|inconsistent|fine|intact|normal|clean|straight|undamaged|but
+    |smooth|uniform|all (?:\w+ ){0,3}(?:present|there|in place))\b|n't|[✗✘❌不]
 """)
 _IN_FAVOUR = pattern(r"""
     \b(?:yes|correct|true|match\w*|fits?|consistent|visible|present|clear(?:ly)?|exactly|likely
@@ -107,12 +119,10 @@ def stances(text: str, mentions: list[Mention]) -> list[Stance]:
     is_list = len({m.letters for m in items}) > 1
     result = []
     for index, mention in enumerate(mentions):
-        behind = last_sentence(lower[max(mention.start - _CONTEXT_CHARS, 0) : mention.start])
-        ahead = lower[mention.end : mention.end + _CONTEXT_CHARS]
-        stance = _stance(mention, behind, first_sentence(ahead))
+        stance = _stance(mention, *around(lower, mention.start, mention.end))
         if is_list and mention in items and stance == Stance.NEUTRAL:
             later = (m.start for m in mentions[index + 1 : index + 9] if m in items)
-            stance = _item_stance(lower[mention.end : next(later, len(lower))][:_CONTEXT_CHARS])
+            stance = _item_stance(lower[mention.end : next(later, len(lower))][:CONTEXT_CHARS])
         result.append(stance)
     if result and result[-1] == Stance.NEUTRAL and _is_last_word(lower, mentions):
         result[-1] = Stance.CONCLUDED
@@ -158,8 +168,11 @@ def _item_stance(rest: str) -> Stance:
 def _is_last_word(lower: str, mentions: list[Mention]) -> bool:
     """Whether the reply ends with a mention on its own, other than as the end of a list."""
     *earlier, last = mentions
-    if last_sentence(lower[: last.start]) or lower[last.end :].strip(".)!"):
+    if lower[last.end :].strip(".)!"):
         return False
+    if behind := last_sentence(lower[: last.start]):
+        return behind.endswith((", ", ": ", "- ", "— "))
     if not earlier or any(m.letters == last.letters for m in earlier):
         return True
-    return last.start - earlier[-1].end > 2 and not starts_line(lower, earlier[-1])
+    are_items = starts_line(lower, last) and starts_line(lower, earlier[-1])
+    return last.start - earlier[-1].end > 2 and not are_items

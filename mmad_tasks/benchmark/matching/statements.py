@@ -10,9 +10,10 @@ _STATED_CHARS = 400  # Room for the longest option.
 _BE = r"(?:is|would be|should be|must be|will be|has to be|remains|(?:seems|appears) to be)\b"
 _CUE = pattern(rf"""
     \b(?:answer(?:'s letter| letter| choice| option)?
-    (?:(?: (?:to|for|here|that|which|from|based|in|with|i|then|therefore)\b[^.:\n]{{0,100}}?)?,? {_BE}
+    (?:(?: (?:to|for|here|that|which|from|based|in|with|i|then
+    |therefore)\b[^.:\n]{{0,100}}?)?,? {_BE}
     |(?: to| for) [^.:\n]{{0,80}}:|["']? ?[:=\-—]|$|(?= \(?[a-z]\)?\.?$))
-    |ans[.:]
+    |ans[.:]|my (?:answer|choice) to(?! th[ei]s? q| your)
     |(?:correct|right|best|final|my|selected|chosen|most \w+) (?:option|choice|letter|selection)
     (?: letter)?(?:(?: here)? {_BE}|["']? ?[:=\-—]|$)
     |(?:option|choice|letter|prediction)["']?:
@@ -20,6 +21,8 @@ _CUE = pattern(rf"""
     |(?:答案|正确的?选项)(?:应该|应)?[是为:选]+|[应故我]该?选择?|\b(?:respuesta|réponse|antwort|resposta)
     [ ]?(?:correcta |correcte )?(?::|es\b|est\b|ist\b|é)
 """)
+# Every cue has one of these near its start. Skipping to it makes the search much quicker.
+_CUE_WORDS = ("ans", "opt", "cho", "lett", "sele", "pred", "pick", "go w", "resp", "antw")
 _FILLER = pattern(r"""
     (?:[\s:=>\-—,"'\[]|\.\.\.|\b(?:most|likely|probably|clearly|definitely|therefore|thus|actually
     |indeed|still|simply|then|the letter|letter|the(?= option))\b){0,20}
@@ -28,11 +31,15 @@ _NOT_ASSERTED = pattern(r"""
     \b(?:(?:if|whether|unless|thought|initially|at first|(?:might|may|could) \w+|tempt\w+)\b[^,;:]*
     |(?:wrong|incorrect|rejected|other|alternative|initial|previous|second.best|possible) )$
 """)
+_CONDITION = re.compile(r"\b(?:if(?! i ha)|were|had it|otherwise)\b")
 _CORRECTION = pattern(r"""
-    (?:(?<=[.!?,;:—\n-])|(?<=[.!?,;:—-] )|(?<=but )|(?<=no )|(?<=oh ))
-    (?:wait|actually|hold on|on (?:second|closer|reflection|a second)[\w ]{0,12}?(?=,| i)|correction
-    |i meant?|scratch that|sorry|oops|my mistake|(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)
-    |looking (?:again|closer|more closely)|let me (?:reconsider|correct)|不对|等等)
+    [.!?,;:—\n(-] ?(?:(?:but|no|oh|hmm) )?
+    (?:(?P<firm>wait|hold on|on second thoughts?|on reflection|correction|i meant|scratch that|oops
+    |my mistake|i was wrong|(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)
+    |actually,? no(?=\W )
+    |let me (?:reconsider|correct)|no(?=, (?:it's |it is )?[a-e](?:\.|$))|不对|等等)
+    |actually|sorry|i mean|looking (?:again|closer|more closely)
+    |(?:after|upon|on) (?:re-?(?:exam|check|consid|view)|closer|further|a (?:closer|second))\w*)
     (?![a-z])[,.:!]? ?
 """)
 # A model that does not stop goes on to invent the next question, and answers that too.
@@ -45,19 +52,30 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
     line_end = len(lower)
     while line_end > 0:
         line_start = lower.rfind("\n", 0, line_end) + 1
-        for cue in reversed(list(_CUE.finditer(lower, line_start, line_end))):
+        for cue in reversed(_cues(lower, line_start, line_end)):
             behind = last_sentence(lower[max(cue.start() - 60, line_start) : cue.start()])
             filler = _FILLER.match(lower, cue.end())
-            if filler and not _NOT_ASSERTED.search(behind):
+            supposed = "would" in cue[0] and _CONDITION.search(behind)
+            if filler and not supposed and not _NOT_ASSERTED.search(behind):
                 start = filler.end()
                 yield start, text[start : start + _STATED_CHARS].partition("\n")[0]
         line_end = line_start - 1
 
 
-def after_correction(text: str) -> str:
-    """What follows the last "wait" or "actually"; empty if there is none."""
-    ends = [found.end() for found in _CORRECTION.finditer(text.lower())]
-    return text[ends[-1] :] if ends else ""
+def _cues(lower: str, start: int, end: int) -> list[re.Match[str]]:
+    line = lower[start:end]
+    if line.isascii():
+        first = min((line.find(word) for word in _CUE_WORDS if word in line), default=len(line))
+        start += max(first - 20, 0)
+    return list(_CUE.finditer(lower, start, end))
+
+
+def after_correction(text: str) -> tuple[str, bool]:
+    """What follows the last "wait" or "actually", and whether the reply firmly took words back."""
+    found = list(_CORRECTION.finditer(text.lower()))
+    if not found:
+        return "", False
+    return text[found[-1].end() :], any(correction["firm"] for correction in found)
 
 
 def before_next_question(text: str) -> str:

@@ -8,13 +8,16 @@ _ANSWER_MARKUP = re.compile(
     re.IGNORECASE,
 )
 _TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ ]{1,30}/?>|</?[bipu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
+_STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LATEX = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2,3}|boldsymbol|quad|[()\[\],; ])")
 _DECORATION = re.compile(r"[*`#${}\x00\u200b\ufeff]")
 _ROLE = re.compile(r"assistant(?::|\n) ?\n?", re.IGNORECASE)
 # Lowering "İ" would add a character, and positions must agree between the two cases.
 _ASCII_FORMS = str.maketrans("‘’“”【】「」、。–İ", "''\"\"()(),.-I")
 
-SENTENCE_END = re.compile(r"[.!?](?= |$)|\n|(?<=[^\x00-\x7f])[.!?]")
+CONTEXT_CHARS = 160  # Bounds the work for each place that we look at.
+
+_SENTENCE_END = re.compile(r"[.!?](?= |$)|\n|(?<=[^\x00-\x7f])[.!?]")
 _SENTENCE = re.compile(r"(?<=[.!?]) |\n|(?<=[^\x00-\x7f][.!?])")
 
 
@@ -30,6 +33,8 @@ def plain(reply: str) -> str:
     if "<" in reply or "\\" in reply or "[" in reply or "◁" in reply:
         reply = _ANSWER_MARKUP.sub("\nAnswer: ", reply).replace("\\n", "\n")
         reply = _LATEX.sub(" ", _TAG.sub("\n", reply))
+    if "~~" in reply:
+        reply = _STRUCK_OUT.sub("", reply)
     reply = _DECORATION.sub("", reply).replace("_", " ")
     lines = (" ".join(line.split()) for line in reply.splitlines())
     reply = "\n".join(filter(None, lines))
@@ -42,13 +47,19 @@ def sentences(text: str) -> list[str]:
 
 
 def first_sentence(text: str) -> str:
-    end = SENTENCE_END.search(text)
+    end = _SENTENCE_END.search(text)
     return text[: end.end()] if end else text
 
 
 def last_sentence(text: str) -> str:
     """What follows the last end of a sentence; empty if the text stops at one."""
     return _SENTENCE.split(text)[-1]
+
+
+def around(text: str, start: int, end: int) -> tuple[str, str]:
+    """The nearby part of the sentence before a span, and that after it."""
+    behind = last_sentence(text[max(start - CONTEXT_CHARS, 0) : start])
+    return behind, first_sentence(text[end : end + CONTEXT_CHARS])
 
 
 def pattern(source: str) -> re.Pattern[str]:

@@ -72,15 +72,14 @@ bump bulge lump raised protrusion swollen
 rust corrosion corroded oxidation oxidized
 stain smudge blotch smear
 spot speck dot fleck
-discoloration discolored discolouration discoloured tint
-color colour hue shade
+color colour hue shade tint discoloration discolored discoloured
 contamination contaminated contaminant dirt debris foreign
 misaligned misalignment misplaced displaced shifted offset skewed tilted
 open unsealed
 blurred blurry fuzzy illegible
 print imprint lettering text writing
 rough coarse uneven
-liquid fluid water wet moisture
+liquid fluid water wet moisture humidity damp
 glue adhesive
 leak leakage spill seep escape
 reduce decrease lessen diminish reduction less
@@ -100,13 +99,18 @@ _TOKEN = re.compile(r"\d+(?:\.\d+)?|[a-z]+|[^\W\d]|[,.;:!?\n]")
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ments?|ness|ing|ity|ie[sd]|e[sd]|ly|[ey]|(?<!s)s)$")
 _DOUBLED_END = re.compile(r"([a-z])\1$")
 _NOT_THERE = re.compile(r"\bnot (?:there|present|included)\b")
-_NEGATED = pattern(r"n't\b|\bcannot\b|\brather than\b|\binstead of\b|\bas opposed to\b")
+_NEGATED = pattern(r"""
+    n't\b|\b(?:cannot|rather than|instead of|as opposed to)\b|\bun(?=affected|changed|damaged)
+""")
 _NEGATORS = frozenset({"no", "not", "never", "neither", "nor", "without", "unlike", "nothing"})
 _SCOPE_ENDS = frozenset({*",.;:!?\n", "but", "so", "because", "since", "just", "only", "while"})
 
 
 def _stem(word: str) -> str:
-    return _DOUBLED_END.sub(r"\1", _SUFFIX.sub("", word))
+    """A crude stem: enough for "rusty" to meet "rust", and "misaligned" "misalignment"."""
+    if not word.isalpha():
+        return word
+    return _DOUBLED_END.sub(r"\1", _SUFFIX.sub("", word))[:7]
 
 
 _CONCEPTS = {
@@ -125,7 +129,8 @@ def concepts(text: str) -> tuple[set[str], set[str]]:
     affirmed: set[str] = set()
     denied: set[str] = set()
     current = affirmed
-    for word in _TOKEN.findall(_NEGATED.sub(" not", _NOT_THERE.sub("missing", text.lower()))):
+    text = _NEGATED.sub(" not ", _NOT_THERE.sub("missing", text.lower()))
+    for word in _TOKEN.findall(text):
         if word in _NEGATORS:
             current = denied
         elif word in _SCOPE_ENDS:

@@ -1,8 +1,8 @@
 """Read a sentence as yes or no. MMAD's yes-or-no question is always whether there is a defect."""
 
 import re
-from collections.abc import Mapping
 
+from mmad_tasks.benchmark.matching.result import Options
 from mmad_tasks.benchmark.matching.stance import CONCLUSION
 from mmad_tasks.benchmark.matching.text import pattern, sentences
 
@@ -17,14 +17,15 @@ _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:pe
     |blemish\w*|leak\w*|crush\w+|fray\w+|loose|warp\w+|burn\w+|foreign|debris|smudge\w*|scuff\w*
     |punctur\w+|fractur\w+|split|bulg\w+|wrinkl\w+|creas\w+|peel\w+|worn|twisted|swapped|extra
     |squ[ae]\w+ed|melted|exposed|gap|bubbles?|residue|dirty?|mou?ldy?|opened|irregular|uneven
-    |differ\w*|deviat\w+|discrepanc\w+|inconsisten\w+|incorrect\w*|lacks?|faded|out of place|fails?"""
+    |differ\w*|deviat\w+|discrepanc\w+|inconsisten\w+|incorrect\w*|lacks?|faded|out of place|fails?
+    |instead of|upside down|too (?:long|short|many|few)|fewer|protrud\w+|stick\w* out"""
 _FLAWLESS = r"""flawless|faultless|pristine|good (?:condition|shape|part|product)|acceptable
     |pass(?:es)?|within (?:\w+ ){0,2}(?:tolerance|range|limits|spec\w*|variation)|harmless
     |(?:normal|natural) (?:\w+ )?(?:variation|texture|grain|feature|part|pattern)s?
     |(?:just|only|merely) (?:a |the )?(?:reflection|shadow|lighting|glare)"""
 _SOUND = r"""normal|fine|intact|good|ok|okay|perfect\w*|undamaged|unbroken|unblemished|identical
     |same|match\w*|consistent with (?:the|it)|uniform\w*|clean|smooth|as expected|as it should
-    |in order|in place|proper\w*|correct\w*|alike|similar|conforms?"""
+    |in order|in place|proper\w*|correct\w*|alike|like the|similar|conforms?"""
 _SIGN = pattern(rf"""
     (?P<flawless>\b(?:\w+[- ]free\b(?! of| from)|non-?defective|{_FLAWLESS})\b|合格)
     |(?P<defect>\b(?:{_DEFECT})\b|缺陷|异常|瑕疵|问题|损坏)
@@ -33,12 +34,14 @@ _SIGN = pattern(rf"""
 """)
 _NEGATION = pattern(r"""
     \b(?:no(?! doubt| question)|not(?! only)|never|none|nothing|neither|nor|without|cannot|unable
-    |free (?:of|from)|absence of|devoid of|rather than|instead of|zero|fail\w* to (?:see|find))\b
+    |rather than|free (?:of|from)|absence of|devoid of|zero|fail\w* to (?:see|find))\b
     |n't|[没无未不]
 """)
+_DOUBLE_NEGATION = re.compile(r"(?:\bnot|n't) (?:\w+ly )?(?:free (?:of|from)|without)\b")
 _NEGATION_AHEAD = pattern(r"""
     ["']?(?: \w+)?(?:: ?["']?(?:no|none|false)\b
-    | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?(?:visible|present|found|seen|detect|observ|evid))
+    | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?(?:visible|present|found|seen|detect|observ
+    |evid))
 """)
 # A comma does not end a clause: "no cracks, dents or stains" denies all three.
 _CLAUSE_END = pattern(r"""
@@ -47,7 +50,8 @@ _CLAUSE_END = pattern(r"""
     |(?<=[^\x00-\x7f]),
 """)
 _REFERENCE = pattern(r"""
-    (?:normal|good|defect-free|reference|template)(?: reference| template)?
+    (?<!is a )(?<!'s a )(?<!be a )(?:normal|good|defect-free|reference|template)(?: reference
+    | template)?
     [ ](?:sample|image|one|example|reference|template|picture)s?
 """)
 # Clauses that plan, ask, suppose, or speak of something else than the flaw in the query image.
@@ -59,7 +63,7 @@ _BESIDE_THE_POINT = pattern(r"""
 """)
 
 
-def yes_and_no(options: Mapping[str, str]) -> tuple[str, str] | None:
+def yes_and_no(options: Options) -> tuple[str, str] | None:
     """The letters of the one option that says yes and the one that says no, if there are such."""
     opening = {letter: re.split(r"[,.!]", text.lower())[0] for letter, text in options.items()}
     yes = [letter for letter, word in opening.items() if word in ("yes", "true")]
@@ -95,6 +99,7 @@ def _verdict(lines: list[str]) -> bool | None:
     for clause in (clause for line in lines for clause in _CLAUSE_END.split(line)):
         if _BESIDE_THE_POINT.search(clause):
             continue
+        clause = _DOUBLE_NEGATION.sub("", clause)
         negation = _NEGATION.search(clause)
         for sign in _SIGN.finditer(clause):
             denied = bool(negation and negation.start() < sign.start())
