@@ -88,6 +88,13 @@ def _on_patch_grid(width: int, height: int, min_pixels: int) -> Size:
     return columns * _PATCH, rows * _PATCH
 
 
+# Sentences for the prompt, for families with no format of their own.
+_HINTS = {
+    "1000": "Give each box as [x1, y1, x2, y2] on a grid from 0 to 1000.",
+    "pixels": "Give each box as [x1, y1, x2, y2] in pixels of the {width}x{height} image.",
+}
+
+
 @dataclass(frozen=True)
 class Family:
     """Models that share a box format."""
@@ -96,9 +103,10 @@ class Family:
     box_format: str
     hint: str = ""  # A sentence for the prompt, which may hold {width} and {height}.
 
+    def speaking(self, box_format: str) -> "Family":
+        """The family under a run's format, so that the prompt never asks for another one."""
+        return Family(self.name, box_format, self.hint and _HINTS.get(box_format, ""))
 
-_GPT_HINT = "Give each box as [x1, y1, x2, y2] on a grid from 0 to 1000."
-_CLAUDE_HINT = "Give each box as [x1, y1, x2, y2] in pixels of the {width}x{height} image."
 
 # Each pattern is searched for in a name or a config's model type, in lower case and with "-" for
 # all punctuation. The grids that end at 999 are read as 1000, which is off by 0.1% at most.
@@ -116,8 +124,8 @@ _FAMILIES = {
     Family("Seed-VL", "1000"): r"\bdoubao|\bseed-?(\d-\d-)?vl\b|^seed-?[12]-\d\b",
     Family("Kimi-VL", "unit"): r"\bkimi-?vl",
     Family("Gemini", "1000_yx"): r"\bgemini(?![a-z])",
-    Family("GPT", "1000", _GPT_HINT): r"\b(chat)?gpt-?(4[ov15]?|[5-9])\b|^(openai-)?o[134]\b",
-    Family("Claude", "pixels", _CLAUDE_HINT): r"\bclaude(?![a-z])",
+    Family("GPT", "1000", _HINTS["1000"]): r"\b(chat)?gpt-?(4[ov15]?|[5-9])\b|^(openai-)?o[134]\b",
+    Family("Claude", "pixels", _HINTS["pixels"]): r"\bclaude(?![a-z])",
 }
 
 # Models that no format describes, and whose names often hold another family's.
