@@ -1,0 +1,72 @@
+"""Decoding, shrinking and encoding one image."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cv2
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngImageFile
+
+from mmad_tasks.benchmark.box_formats import Size
+from mmad_tasks.errors import MMADError
+
+MAX_IMAGE_PIXELS = 80_000_000  # The largest real image has about 9 million.
+
+
+@contextmanager
+def opened(content: bytes, name: str) -> Iterator[Image.Image]:
+    """The image with only its header read. EXIF orientation is never applied: boxes ignore it."""
+    try:
+        image = Image.open(io.BytesIO(content))
+        if image.width * image.height > MAX_IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+    except Image.DecompressionBombError:
+        raise MMADError(
+            f"{name} is over the limit of {MAX_IMAGE_PIXELS:,} pixels. Use a smaller image."
+        ) from None
+    except (OSError, SyntaxError, ValueError):
+        raise MMADError(f"{name} is damaged or is not an image. Replace the file.") from None
+
+
+def fitted(size: Size, max_pixels: int) -> Size:
+    """The largest size of the same shape within the limit. A smaller image keeps its size."""
+    width, height = size
+    if width * height <= max_pixels:
+        return size
+    return (
+        max(1, math.isqrt(max_pixels * width // height)),
+        max(1, math.isqrt(max_pixels * height // width)),
+    )
+
+
+def as_rgb(image: Image.Image, size: Size) -> Image.Image:
+    """The pixels that a model sees: 8-bit RGB, resampled once, with no metadata."""
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip these to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode not in ("RGB", "L"):  # Grey is resized as it is, at a third of the cost.
+        image = image.convert("RGB")
+    if image.size != size:
+        image = image.resize(size, Image.Resampling.LANCZOS)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    image.load()
+    image.info = {}
+    return image
+
+
+def encode_png(image: Image.Image) -> bytes:
+    """Lossless like any PNG. OpenCV's defaults are several times quicker than Pillow's best."""
+    pixels = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8)
+    return cv2.imencode(".png", pixels.reshape(image.height, image.width, 3))[1].tobytes()
+
+
+def is_plain_png(image: Image.Image) -> bool:
+    """Whether any decoder reads the file as `as_rgb` does, so that it can be sent as it is."""
+    if not isinstance(image, PngImageFile) or image.tile[0].args != "RGB":  # 8 bits a channel.
+        return False
+    image.load()  # Metadata may follow the pixels.
+    return not image.info.keys() - {"dpi", "Software"}

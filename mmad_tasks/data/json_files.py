@@ -1,0 +1,67 @@
+"""Reading JSON that users hand us, with errors that name the file, the place and the cause."""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from mmad_tasks.errors import MMADError
+
+T = TypeVar("T")
+
+_adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """The text of a file in UTF-8 or UTF-16, with or without a byte order mark."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise MMADError(f"{path} is over the limit of {max_bytes // 10**6:,} MB.")
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except OSError as error:
+        raise MMADError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise MMADError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise MMADError(
+            f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}, column "
+            f"{error.colno}). The file is cut off, damaged or of another kind: use a whole copy."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise MMADError(f"{path}, from line {first_line}: {error}. Correct the file.") from None
+
+
+def validated(kind: type[T], value: Any, where: str) -> T:
+    """The value as the given type. `where` names the file and entry for the error."""
+    try:
+        return _adapter(kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        cause = first["msg"].removeprefix("Value error, ")
+        raise MMADError(
+            f"{where}: {place}{': ' if place else ''}{cause}. Correct it there."
+        ) from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Plain JSON would keep the last of two entries and lose the first without a word.
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {repeated!r} appears twice")
+    return result
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)

@@ -1,0 +1,2 @@
+include: _template_yaml
+task: mmad

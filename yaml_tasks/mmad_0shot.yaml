@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_0shot
+protocol:
+  shots: 0

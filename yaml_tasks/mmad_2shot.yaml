@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_2shot
+protocol:
+  shots: 2

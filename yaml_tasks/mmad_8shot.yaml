@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_8shot
+protocol:
+  shots: 8

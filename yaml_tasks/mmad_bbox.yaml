@@ -1,0 +1,5 @@
+include: _template_yaml
+task: mmad_bbox
+protocol:
+  asks: boxes
+  references: similar

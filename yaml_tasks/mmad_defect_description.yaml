@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_defect_description
+protocol:
+  subtask: defect_description

@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_demo
+protocol:
+  dataset: demo

@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_lite
+protocol:
+  lite: true
