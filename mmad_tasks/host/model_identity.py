@@ -1,0 +1,98 @@
+"""Which model is answering: its name, its files, and the arguments that affect its replies."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+from lmms_eval.utils import simple_parse_args_string
+
+from mmad_tasks.benchmark.box_formats import Family, family_of
+from mmad_tasks.benchmark.records import Model
+from mmad_tasks.host import secrets
+
+_NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
+_PATH_ARGUMENT = re.compile(
+    r"pretrained|model|peft|delta|lora|adapter|checkpoint|ckpt|prompt|template"
+)
+# A user may change these between the attempts of one run.
+_PACE_ARGUMENT = re.compile(
+    r"num_concurrent|num_cpus|(max_)?batch_size|timeout|max_retries|retry_\w+|adaptive_\w+"
+    r"|prefix_\w+|httpx_trust_env|device(_map)?|cache_gib|threads|gpu_memory_utilization"
+    r"|(tensor|data)_parallel_size|max_num_seqs"
+)
+_LOG_ENDINGS = (".log", ".out", ".err", ".jsonl", "_results.json")
+
+
+def describe(lm: Any, backend: Any, model_args: Any) -> Model:
+    """`backend` and `model_args` are as given to `simple_evaluate`, where `backend` may be `lm`."""
+    arguments = simple_parse_args_string(model_args) if isinstance(model_args, str) else model_args
+    secrets.remember(arguments)
+    names = [arguments.get(name) for name in _NAME_ARGUMENTS]
+    names += [getattr(lm, name, None) for name in _NAME_ARGUMENTS]
+    names += [
+        getattr(getattr(owner, "config", None), "_name_or_path", None)
+        for owner in (lm, getattr(lm, "model", None))
+    ]
+    name = next((name for name in names if name and isinstance(name, str)), type(lm).__name__)
+
+    paths = [name, *(str(value) for key, value in arguments.items() if _PATH_ARGUMENT.search(key))]
+    config = _config_path(name, arguments)
+    return Model(
+        name=name,
+        backend=backend
+        if isinstance(backend, str)
+        else f"{type(lm).__module__}.{type(lm).__name__}",
+        arguments=secrets.redact(arguments),
+        revision=_fingerprint(paths) or (config.parent.name if config else None),
+    )
+
+
+def reply_factors(lm: Any, model: Model) -> dict[str, Any]:
+    """All that is known to decide the model's replies."""
+    arguments = {
+        name: value
+        for name, value in model.arguments.items()
+        if not _PACE_ARGUMENT.fullmatch(name) and not secrets.is_secret(name)
+    }
+    # The address may come from the environment, and another server may hold other weights.
+    server = secrets.redact(str(getattr(getattr(lm, "client", None), "base_url", "")))
+    return vars(model) | {"arguments": arguments, "server": server}
+
+
+def box_family(model: Model) -> Family | None:
+    path = _config_path(model.name, model.arguments)
+    return family_of(model.name, json.loads(path.read_bytes()) if path else None)
+
+
+def _config_path(name: str, arguments: dict[str, Any]) -> Path | None:
+    """A checkpoint's config.json, from its folder or the Hub cache. Uses no network."""
+    if (local := Path(name).expanduser() / "config.json").is_file():
+        return local
+    try:
+        cached = try_to_load_from_cache(
+            name, "config.json", revision=str(arguments.get("revision", "main"))
+        )
+    except HFValidationError:
+        return None
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _fingerprint(names: list[str]) -> str | None:
+    """The names, sizes and times of local files, less the logs and results kept beside them."""
+    # os.path.exists, unlike Path.exists, accepts a system prompt of any length.
+    paths = [
+        Path(name).resolve() for name in map(os.path.expanduser, names) if os.path.exists(name)
+    ]
+    files = {
+        (str(file), file.stat().st_size, file.stat().st_mtime_ns)
+        for path in paths
+        for file in [path, *path.rglob("*")]
+        if file.is_file() and not file.name.endswith(_LOG_ENDINGS)
+    }
+    digest = hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()
+    return f"files-{digest[:16]}" if files else None
