@@ -51,11 +51,13 @@ def score_question(question: Question, reply: str | None, cut_off: bool = False)
     """Read a reply. Given a record in place of a question, it reads that record afresh."""
     match = match_option(reply, question.options, cut_off=cut_off)
     verdict: dict[str, Any] = {
+        "reply": reply,
+        "cut_off": cut_off,
         "letter": match.letter,
         "rule": match.rule,
         "correct": match.letter == question.answer,
     }
-    return QuestionRecord(**vars(question) | verdict | {"reply": reply, "cut_off": cut_off})
+    return QuestionRecord(**vars(question) | verdict)
 
 
 def score_boxes(
@@ -65,11 +67,13 @@ def score_boxes(
     written = read_boxes(reply)
     boxes = [tuple(to_original(box, box_format, query.sent_size, query.size)) for box in written]
     verdict: dict[str, Any] = {
+        "reply": reply,
+        "cut_off": cut_off,
         "boxes": tuple(boxes),
         "out_of_range": sum(overflows(box, box_format, query.sent_size) for box in written),
         "iou": mask_iou(boxes, query.true_boxes, *query.size),
     }
-    return BoxRecord(**vars(query) | verdict | {"reply": reply, "cut_off": cut_off})
+    return BoxRecord(**vars(query) | verdict)
 
 
 def score(item: Item, reply: str | None, cut_off: bool, box_format: str | None) -> Record:
