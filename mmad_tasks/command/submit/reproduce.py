@@ -1,0 +1,66 @@
+"""The shell command that repeats a run."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from mmad_tasks.benchmark.records import RunInfo
+from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.host import secrets
+
+_IMAGE_ENCODING = re.compile(r"\|encode:(?P<format>[A-Z]+)(?P<quality>\d*)")
+
+
+def reproduce_script(info: RunInfo) -> str:
+    if not info.model.backend:
+        return "# FILL IN: the command of the official runner that wrote the file.\n"
+    notes = "".join(f"# {note}\n" for note in _notes(info))
+    variables = [shlex.quote(f"{name}={value}") for name, value in _variables(info).items()]
+    flags = [shlex.join([flag, str(value)]) for flag, value in _flags(info).items() if value]
+    simple = [] if info.interleaved else ["--force_simple"]
+    return notes + " \\\n  ".join(["env", *variables, "lmms_eval", *flags, *simple]) + "\n"
+
+
+def _variables(info: RunInfo) -> dict[str, str]:
+    variables = info.settings | {"MMAD_BOX_FORMAT": info.box_format or ""}
+    if encoding := _IMAGE_ENCODING.search(info.signature):
+        variables["LMMS_IMAGE_ENCODE_FORMAT"] = encoding["format"]
+        variables["LMMS_IMAGE_JPEG_QUALITY"] = encoding["quality"]
+    return {name: value for name, value in variables.items() if value}
+
+
+def _flags(info: RunInfo) -> dict[str, object]:
+    # The host cannot read a list from --gen_kwargs, so any list came from the task's file.
+    generation = {name: x for name, x in info.generation.items() if not isinstance(x, list)}
+    return {
+        "--model": info.model.backend,
+        "--model_args": _argument_string(info.model.arguments),
+        "--tasks": info.task,
+        "--gen_kwargs": _argument_string(generation),
+        "--limit": info.limit,
+        "--offset": info.offset,
+        "--output_path": "results",
+    }
+
+
+def _argument_string(arguments: dict[str, Any]) -> str:
+    return ",".join(
+        f"{name}={json.dumps(value) if isinstance(value, dict | list) else value}"
+        for name, value in arguments.items()
+        if value is not None and not secrets.is_secret(name)
+    )
+
+
+def _notes(info: RunInfo) -> list[str]:
+    """What the command cannot hold. No text of the run goes here, where it would be unquoted."""
+    notes = {
+        "Keys are left out: supply your own.": secrets.HIDDEN in str(info.model.arguments),
+        "The model was a Python object: replace --model with a back end that loads it.": (
+            "." in info.model.backend
+        ),
+        "The task is the author's own: add --include_path with the folder of its file.": (
+            info.task not in {path.stem for path in TASK_FOLDER.glob("*.yaml")}
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]
