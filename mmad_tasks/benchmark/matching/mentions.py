@@ -35,13 +35,13 @@ _NAMES_A_THING = pattern(r"""
 _PRINTED_LETTER = pattern(r"""
     letter ["']?\w["']? (?!is (?:the|correct)|because)\w|(?:like|of) (?:the|a) letter
 """)
-# "A" is the article unless a word follows that could not follow the article.
+# "A" is the article unless a word follows that could not follow one: a function word, or a
+# verb such as "fits".
 _AFTER_LETTER_A = pattern(r"""
     [ ](?:is|isn't|was|and|or|nor|but|because|since|as|so|for|with|over|than|then|to|in|on|at|if
     |would|wouldn't|could|can|cannot|can't|should|might|may|must|will|does|doesn't|has|here|though
-    |given|based|due|which|the|it|instead|too|again|also|being|out|after|(?:best|only
-    |\w+ly) \w+[^s]s
-    |(?!series|lens|canvas)[a-z]+[^su\W]s)(?![\w-])
+    |given|based|due|which|the|it|instead|too|again|also|being|out|after
+    |(?:(?:best|only|\w+ly) )?(?!series|lens|canvas)[a-z]+[^su\W]s)(?![\w-])
 """)
 _WORD_AHEAD = re.compile(r" [\"']?[a-z0-9]")
 _ARTICLE = re.compile(r"^(?:an?|the) ")
@@ -120,9 +120,9 @@ def _letters(text: str, lower: str, options: Options) -> Iterator[Mention]:
 def _is_option_letter(text: str, lower: str, start: int, option: str) -> bool:
     """Whether a lone letter is neither part of a name, as in "vitamin C", nor the article."""
     behind, end = max(start - 18, 0), start + 1
-    if _NAMES_A_THING.search(lower, behind, start) or _PRINTED_LETTER.search(
-        lower, behind, end + 16
-    ):
+    if _NAMES_A_THING.search(lower, behind, start):
+        return False
+    if _PRINTED_LETTER.search(lower, behind, end + 16):
         return False
     if lower[start] not in "ai" or not _WORD_AHEAD.match(lower, end):
         return True
@@ -144,7 +144,12 @@ def _with_labels(lower: str, found: list[Mention]) -> list[Mention]:
             kept.append(mention)
         elif mention.end <= last.end or (mention.start < last.end and not last.by_letter):
             continue
-        elif last.by_letter and not mention.by_letter and _adjoin(_LABEL_GAP, lower, last, mention):
+        elif (
+            last.by_letter
+            and not mention.by_letter
+            and last.letters == mention.letters
+            and _adjoin(_LABEL_GAP, lower, last, mention)
+        ):
             kept[-1] = last._replace(end=mention.end)
         elif (
             not last.by_letter
@@ -158,15 +163,15 @@ def _with_labels(lower: str, found: list[Mention]) -> list[Mention]:
 
 
 def _adjoin(gap: re.Pattern[str], lower: str, first: Mention, second: Mention) -> bool:
-    return second.start < first.end or gap.fullmatch(lower, first.end, second.start) is not None
+    return gap.fullmatch(lower, first.end, max(first.end, second.start)) is not None
 
 
 def _in_rows(lower: str, found: list[Mention]) -> Iterator[Mention]:
     """Join "A, B or C" into one mention, since what is said of one is said of all."""
-    for index, mention in enumerate(found):
-        if index == 0:
-            row = mention
-            continue
+    if not found:
+        return
+    row = found[0]
+    for mention in found[1:]:
         joiner = _JOINER.fullmatch(lower, row.end, max(mention.start, row.end))
         # A comma alone also parts two clauses, as in "not A, B fits better".
         new_clause = joiner and not joiner["word"] and _starts_clause(lower, mention)
@@ -176,8 +181,7 @@ def _in_rows(lower: str, found: list[Mention]) -> Iterator[Mention]:
         else:
             yield row
             row = mention
-    if found:
-        yield row
+    yield row
 
 
 def _starts_clause(lower: str, mention: Mention) -> bool:

@@ -53,7 +53,8 @@ def _starts_list(text: str, first: Mention, others: list[Mention]) -> bool:
         return False
     second = others[0]
     if second.start - first.end <= 2 and _STANDS_ALONE.match(text, second.end):
-        return second.by_letter == first.by_letter
+        goes_on = second.letters > first.letters or not first.by_letter
+        return second.by_letter == first.by_letter and goes_on
     if ":\n" in text[first.end + 1 : second.start]:  # A heading, such as "Why not the others:".
         return False
     items = [m.letters for m in others if m.by_letter and starts_line(text, m)]

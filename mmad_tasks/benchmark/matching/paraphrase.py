@@ -4,26 +4,29 @@ import re
 
 from mmad_tasks.benchmark.matching import yes_no
 from mmad_tasks.benchmark.matching.closest import closest_option, overlaps
+from mmad_tasks.benchmark.matching.cues import CONCLUSION
 from mmad_tasks.benchmark.matching.result import Match, Options
-from mmad_tasks.benchmark.matching.stance import CONCLUSION
 from mmad_tasks.benchmark.matching.statements import statements
 from mmad_tasks.benchmark.matching.text import pattern, sentences
 
-# "I cannot see any defect" is an answer, so seeing counts only when its object is the image.
-_REFUSAL = pattern(r"""
-    (?:\b(?:can ?not|can't|couldn't|could not|unable to|not able to|won't|will not|decline to
+_CANNOT = r"""\b(?:can ?not|can't|couldn't|could not|unable to|not able to|won't|will not|decline to
     |(?:impossible|not possible|hard|difficult|no way) to|ability to|capable of)
-    (?: be able to| be| \w+ly)? (?:help|assist|answer|comply|provide|determin|tell|say|decide|choose
-    |judge|assess|analy[sz]|process|view|access|interpret|inspect|evaluat|do th|fulfil|give
-    |make(?! out)
-    |identify(?! any)
-    |(?:see|identify|open|load|read)(?: or \w+)? (?:the |any |an |your |these |this )?(?:\w+ )?
-    (?:image|picture|photo|attach))
-    |\b(?:don't|do not) (?:know|have (?:enough|access|sufficient)|see (?:an|any|the) (?:\w+ )?image)
-    |\b(?:not enough|insufficient) (?:\w+ )?information|\bno image|\bi(?:'m| am) (?:not sure|unsure)
+    (?: be able to| be| \w+ly)?"""
+_ANSWER = r"""help|assist|answer|comply|provide|determin|tell|say|decide|choose|judge|assess|give
+    |analy[sz]|process|view|access|interpret|inspect|evaluat|do th|fulfil|make(?! out)
+    |identify(?! any)"""
+# "I cannot see any defect" is an answer, so seeing counts only when its object is the image.
+_SEE_THE_IMAGE = r"""(?:see|identify|open|load|read)(?: or \w+)?
+    [ ](?:the |any |an |your |these |this )?(?:\w+ )?(?:image|picture|photo|attach)"""
+_NO_IMAGE = r"""\bno image|\b(?:don't|do not) see (?:an|any|the) (?:\w+ )?image
     |\bimages? (?:\w+ ){0,2}(?:not|n't|failed to) (?:been )?(?:load|provid|attach|come)
-    |\bplease (?:provide|upload|share|attach)|\bas an ai\b|\bi (?:must decline|refuse)
-    |无法(?:回答|判断|确定|查看|提供|识别图|处理|帮)|不能(?:回答|提供|帮))
+    |\bplease (?:provide|upload|share|attach)"""
+_DO_NOT_KNOW = r"""\b(?:don't|do not) (?:know|have (?:enough|access|sufficient))
+    |\b(?:not enough|insufficient) (?:\w+ )?information|\bi(?:'m| am) (?:not sure|unsure)"""
+_REFUSAL = pattern(rf"""
+    {_CANNOT} (?:{_ANSWER}|{_SEE_THE_IMAGE})|{_NO_IMAGE}|{_DO_NOT_KNOW}
+    |\bas an ai\b|\bi (?:must decline|refuse)
+    |无法(?:回答|判断|确定|查看|提供|识别图|处理|帮)|不能(?:回答|提供|帮)
 """)
 _REQUEST = pattern(r"\b(?:please|if you|(?:could|can) you|you (?:can|could|may)|recommend|sorry)\b")
 _CONTRAST = pattern(r"\b(?:but|however|though)\b|但")

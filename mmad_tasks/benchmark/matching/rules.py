@@ -1,4 +1,4 @@
-"""The matching rules, in their order."""
+"""The matching rules, in their order. docs/matching.md gives an example of each."""
 
 import re
 
@@ -109,11 +109,9 @@ def _exact(text: str, options: Options) -> Match | None:
 
 def _last_statement(text: str, options: Options) -> tuple[tuple[str, ...], str]:
     """The letters of the last statement that names options, and the text from there on."""
-    unreadable: set[str] = set()  # Spares the work when a reply repeats itself.
     for start, said in statements(text):
-        if said not in unreadable and (letters := _stated_letters(said, options)):
+        if letters := _stated_letters(said, options):
             return letters, _ends(text[start:])
-        unreadable.add(said)
     return (), ""
 
 

@@ -3,24 +3,25 @@
 import re
 from collections.abc import Iterator
 
-from mmad_tasks.benchmark.matching.text import last_sentence, pattern
+from mmad_tasks.benchmark.matching.text import CONTEXT_CHARS, around, pattern
 
 _STATED_CHARS = 400  # Room for the longest option.
 
 _BE = r"(?:is|would be|should be|must be|will be|has to be|remains|(?:seems|appears) to be)\b"
-_CUE = pattern(rf"""
-    \b(?:answer(?:'s letter| letter| choice| option)?
-    (?:(?: (?:to|for|here|that|which|from|based|in|with|i|then
-    |therefore)\b[^.:\n]{{0,100}}?)?,? {_BE}
-    |(?: to| for) [^.:\n]{{0,80}}:|["']? ?[:=\-—]|$|(?= \(?[a-z]\)?\.?$))
-    |ans[.:]|my (?:answer|choice) to(?! th[ei]s? q| your)
-    |(?:correct|right|best|final|my|selected|chosen|most \w+) (?:option|choice|letter|selection)
-    (?: letter)?(?:(?: here)? {_BE}|["']? ?[:=\-—]|$)
-    |(?:option|choice|letter|prediction)["']?:
-    |(?:i|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|answer)\b)
-    |(?:答案|正确的?选项)(?:应该|应)?[是为:选]+|[应故我]该?选择?|\b(?:respuesta|réponse|antwort|resposta)
-    [ ]?(?:correcta |correcte )?(?::|es\b|est\b|ist\b|é)
-""")
+_WHICH = r" (?:to|for|here|that|which|from|based|in|with|i|then|therefore)\b[^.:\n]{0,100}?"
+_COLON = r"""(?:["']? ?[:=\-—]|$)"""  # A heading's answer is on the next line.
+_THE_ANSWER_IS = rf"""answer(?:'s letter| letter| choice| option)?
+    (?:(?:{_WHICH})?,? {_BE}|(?: to| for) [^.:\n]{{0,80}}:|{_COLON}|(?= \(?[a-z]\)?\.?$))"""
+_THE_BEST_OPTION_IS = rf"""(?:correct|right|best|final|my|selected|chosen|most \w+)
+    [ ](?:option|choice|letter|selection)(?: letter)?(?:(?: here)? {_BE}|{_COLON})"""
+_FIELD = r"""ans[.:]|(?:option|choice|letter|prediction)["']?:"""
+_I_CHOOSE = r"""(?:i|we)(?:'ll|'d| will| would)? (?:choose|pick|select|go with|answer)\b
+    |my (?:answer|choice) to(?! th[ei]s? q| your)"""
+_EUROPEAN = r"(?:respuesta|réponse|antwort|resposta) ?(?:correct[ae] )?(?::|es\b|est\b|ist\b|é)"
+_CHINESE = r"(?:答案|正确的?选项)(?:应该|应)?[是为:选]+|[应故我]该?选择?"
+_CUE = pattern(
+    rf"\b(?:{_THE_ANSWER_IS}|{_THE_BEST_OPTION_IS}|{_FIELD}|{_I_CHOOSE}|{_EUROPEAN})|{_CHINESE}"
+)
 # Every cue has one of these near its start. Skipping to it makes the search much quicker.
 _CUE_WORDS = ("ans", "opt", "cho", "lett", "sele", "pred", "pick", "go w", "resp", "antw")
 _FILLER = pattern(r"""
@@ -31,17 +32,15 @@ _NOT_ASSERTED = pattern(r"""
     \b(?:(?:if|whether|unless|thought|initially|at first|(?:might|may|could) \w+|tempt\w+)\b[^,;:]*
     |(?:wrong|incorrect|rejected|other|alternative|initial|previous|second.best|possible) )$
 """)
-_CONDITION = re.compile(r"\b(?:if(?! i ha)|were|had it|otherwise)\b")
-_CORRECTION = pattern(r"""
-    [.!?,;:—\n(-] ?(?:(?:but|no|oh|hmm) )?
-    (?:(?P<firm>wait|hold on|on second thoughts?|on reflection|correction|i meant|scratch that|oops
-    |my mistake|i was wrong|(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)
-    |actually,? no(?=\W )
-    |let me (?:reconsider|correct)|no(?=, (?:it's |it is )?[a-e](?:\.|$))|不对|等等)
-    |actually|sorry|i mean|looking (?:again|closer|more closely)
-    |(?:after|upon|on) (?:re-?(?:exam|check|consid|view)|closer|further|a (?:closer|second))\w*)
-    (?![a-z])[,.:!]? ?
-""")
+_CONDITION = re.compile(r"\b(?:if(?! i ha)|were it|had it|otherwise)\b")
+_FIRM = r"""wait|hold on|on second thoughts?|on reflection|correction|i meant|scratch that|oops
+    |i take (?:that|it) back|my mistake|i was wrong|let me (?:reconsider|correct)|不对|等等
+    |(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)|actually,? no(?=\W )
+    |no(?=, (?:it's |it is )?[a-e](?:\.|$))"""
+_MILD = r"""actually|sorry|i mean|looking (?:again|closer|more closely)
+    |(?:after|upon|on) (?:re-?(?:exam|check|consid|view)|closer|further|a (?:closer|second))\w*"""
+_CLAUSE_START = r"[.!?,;:—\n(-] ?(?:(?:but|no|oh|hmm) )?"
+_CORRECTION = pattern(rf"{_CLAUSE_START}(?:(?P<firm>{_FIRM})|{_MILD})(?![a-z])[,.:!]? ?")
 # A model that does not stop goes on to invent the next question, and answers that too.
 _NEXT_QUESTION = re.compile(r"\n(?:(?:Question ?\d*|User|Human|USER):|user\n|2\. Answer:)")
 
@@ -50,16 +49,27 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
     """Where each stated answer starts, and the rest of its line; the last comes first."""
     lower = text.lower()
     line_end = len(lower)
+    seen: set[tuple[int, str]] = set()  # Spares the work when a reply repeats itself.
     while line_end > 0:
         line_start = lower.rfind("\n", 0, line_end) + 1
         for cue in reversed(_cues(lower, line_start, line_end)):
-            behind = last_sentence(lower[max(cue.start() - 60, line_start) : cue.start()])
+            start = max(cue.start() - CONTEXT_CHARS, 0)
+            passage = (cue.start() - start, lower[start : cue.end() + _STATED_CHARS])
+            if passage in seen:
+                continue
+            seen.add(passage)
             filler = _FILLER.match(lower, cue.end())
-            supposed = "would" in cue[0] and _CONDITION.search(behind)
-            if filler and not supposed and not _NOT_ASSERTED.search(behind):
+            if filler and _is_asserted(cue[0], *around(lower, *cue.span())):
                 start = filler.end()
                 yield start, text[start : start + _STATED_CHARS].partition("\n")[0]
         line_end = line_start - 1
+
+
+def _is_asserted(cue: str, behind: str, ahead: str) -> bool:
+    """False for "I first thought the answer was" and "were it deeper, the answer would be"."""
+    if "would" in cue and _CONDITION.search(behind + ahead):
+        return False
+    return not _NOT_ASSERTED.search(behind)
 
 
 def _cues(lower: str, start: int, end: int) -> list[re.Match[str]]:

@@ -27,8 +27,9 @@ def plain(reply: str) -> str:
     Markup that encloses an answer becomes a line that starts with "Answer:".
     """
     if not reply.isascii():
-        # NFKC alone would sort runs of combining marks, in quadratic time.
+        # One character at a time, as NFKC sorts a run of combining marks in quadratic time.
         forms = {ord(char): unicodedata.normalize("NFKC", char) for char in set(reply)}
+        forms = {code: form for code, form in forms.items() if len(form) <= 3}  # Some have 18.
         reply = reply.translate(forms).translate(_ASCII_FORMS)
     if "<" in reply or "\\" in reply or "[" in reply or "◁" in reply:
         reply = _ANSWER_MARKUP.sub("\nAnswer: ", reply).replace("\\n", "\n")

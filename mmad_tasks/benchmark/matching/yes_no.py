@@ -1,14 +1,16 @@
 """Read a sentence as yes or no. MMAD's yes-or-no question is always whether there is a defect."""
 
 import re
+from collections.abc import Iterator
 
+from mmad_tasks.benchmark.matching.cues import CONCLUSION
 from mmad_tasks.benchmark.matching.result import Options
-from mmad_tasks.benchmark.matching.stance import CONCLUSION
 from mmad_tasks.benchmark.matching.text import pattern, sentences
 
 _YES = pattern(r"(?:yes|yeah|yep|yup|true|affirmative|oui|sí|ja)\b|是(?!否)|有(?!没)")
 _NO = pattern(r"(?:no(?! doubt| question)|nope|false|negative|none|nein|non(?!-))\b|否|不是")
 
+# Signs come in four kinds: general verdicts (defect, flawless) and details (finding, sound).
 _DEFECT = r"""defect\w*|anomal\w+|abnormal\w*|flaw(?:s|ed)?|fault[sy]?|imperfections?|damaged?
     |issues?|problems?|wrong|amiss|unusual|irregularit\w+|reject\w*"""
 _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:ped|ping)|a chip
@@ -22,10 +24,13 @@ _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:pe
 _FLAWLESS = r"""flawless|faultless|pristine|good (?:condition|shape|part|product)|acceptable
     |pass(?:es)?|within (?:\w+ ){0,2}(?:tolerance|range|limits|spec\w*|variation)|harmless
     |(?:normal|natural) (?:\w+ )?(?:variation|texture|grain|feature|part|pattern)s?
-    |(?:just|only|merely) (?:a |the )?(?:reflection|shadow|lighting|glare)"""
+    |(?:object|product|item|query|query image) (?:is|looks|appears|seems)(?: to be)? (?:normal|fine)
+    |(?:just|only|merely|due to|caused by|it is|it's) (?:a |the )?
+    (?:reflection|shadow|light(?=ing)|glare)\w*"""
 _SOUND = r"""normal|fine|intact|good|ok|okay|perfect\w*|undamaged|unbroken|unblemished|identical
     |same|match\w*|consistent with (?:the|it)|uniform\w*|clean|smooth|as expected|as it should
-    |in order|in place|proper\w*|correct\w*|alike|like the|similar|conforms?"""
+    |in order|in place|proper\w*|correct\w*|alike|like the|similar|conforms?
+    |excellent|great|meets|satisfactory|complete|straight|aligned|sealed|centered"""
 _SIGN = pattern(rf"""
     (?P<flawless>\b(?:\w+[- ]free\b(?! of| from)|non-?defective|{_FLAWLESS})\b|合格)
     |(?P<defect>\b(?:{_DEFECT})\b|缺陷|异常|瑕疵|问题|损坏)
@@ -38,27 +43,30 @@ _NEGATION = pattern(r"""
     |n't|[没无未不]
 """)
 _DOUBLE_NEGATION = re.compile(r"(?:\bnot|n't) (?:\w+ly )?(?:free (?:of|from)|without)\b")
+_FLAWS_ABSENT = pattern(rf"\b((?:{_DEFECT}|{_FINDING})(?: (?:and|or) \w+)?) (?:is|are) absent")
 _NEGATION_AHEAD = pattern(r"""
     ["']?(?: \w+)?(?:: ?["']?(?:no|none|false)\b
-    | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?(?:visible|present|found|seen|detect|observ
-    |evid))
+    | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?
+    (?:visible|present|found|seen|detect|observ|evid))
 """)
+_CONTRAST = re.compile(r"\b(?:but|however|yet|except)\b")
 # A comma does not end a clause: "no cracks, dents or stains" denies all three.
 _CLAUSE_END = pattern(r"""
-    [;—]|\b(?:but|however|yet|although|though|while|whereas|because|since|so|which|except)\b
+    [;—]|\b(?:although|though|while|whereas|because|since|so|which)\b
     |\b(?=(?:apart|aside) from|other than)|(?:,| and|:) (?=(?:the|it|there|this|one|i|its|has|is)\b)
     |(?<=[^\x00-\x7f]),
 """)
+# The "normal" of "the normal sample" is a name, not a verdict.
 _REFERENCE = pattern(r"""
-    (?<!is a )(?<!'s a )(?<!be a )(?:normal|good|defect-free|reference|template)(?: reference
-    | template)?
-    [ ](?:sample|image|one|example|reference|template|picture)s?
+    (?<!is a )(?<!'s a )(?<!be a )(?:normal|good|defect-free|reference|template)
+    (?: reference| template)? (?:sample|image|one|example|reference|template|picture)s?
 """)
 # Clauses that plan, ask, suppose, or speak of something else than the flaw in the query image.
 _BESIDE_THE_POINT = pattern(r"""
     \b(?:whether|if|let me|let's|need to|(?:check|look|inspect|search|scan)\w* (?:\w+ ){0,3}for
     |to (?:determine|identify|check|decide|detect)|(?:could|might|may) include|possible defects
     |otherwise|the rest|(?<!each )other(?! than)|else|elsewhere|further|would)\b|\?
+    |\b(?:differences?|variations?) in (?:the )?(?:light|angle|position|rotation|image|brightness)
     |^\W*(?:in )?the (?:reference|first image)(?!.*(?:query|second|both))
 """)
 
@@ -92,14 +100,22 @@ def is_denial(text: str) -> bool:
     return _NEGATION.search(text.lower()) is not None
 
 
+def _clauses(lines: list[str]) -> Iterator[tuple[bool, str]]:
+    """Each clause, with whether a "but" precedes it in its sentence."""
+    for line in lines:
+        for index, part in enumerate(_CONTRAST.split(line)):
+            for clause in _CLAUSE_END.split(part):
+                yield index > 0, clause
+
+
 def _verdict(lines: list[str]) -> bool | None:
     """The last general verdict; failing that, one finding outweighs any number of sound parts."""
     general: bool | None = None
     details: list[bool] = []
-    for clause in (clause for line in lines for clause in _CLAUSE_END.split(line)):
+    for after_contrast, clause in _clauses(lines):
         if _BESIDE_THE_POINT.search(clause):
             continue
-        clause = _DOUBLE_NEGATION.sub("", clause)
+        clause = _FLAWS_ABSENT.sub(r"no \1", _DOUBLE_NEGATION.sub("", clause))
         negation = _NEGATION.search(clause)
         for sign in _SIGN.finditer(clause):
             denied = bool(negation and negation.start() < sign.start())
@@ -109,6 +125,8 @@ def _verdict(lines: list[str]) -> bool | None:
                 general = is_bad
             else:
                 details.append(is_bad)
+                if is_bad and after_contrast:  # "It looks flawless, but the tip is bent."
+                    general = general or None
     if general is not None:
         return general
     return any(details) if details else None
