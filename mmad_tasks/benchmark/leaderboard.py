@@ -34,7 +34,8 @@ class Standing:
 def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standing:
     """Judge a run by its protocol and records, since a task can have any name.
 
-    `pinned_data` is whether its annotation file is the pinned one. A box run is never MAIN.
+    `pinned_data` is whether its annotation file is the pinned one. Boxes have no leaderboard, so a
+    box run is judged only by its training, coverage and data.
     """
     info, asks_boxes = run.info, run.info.protocol.asks == "boxes"
     scored = run.records if asks_boxes else [record for record, _ in verdicts(run.records)]
@@ -52,7 +53,7 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
             "A component was trained or calibrated on MMAD or its sources.",
         ),
         *([] if asks_boxes else _protocol_checks(info)),
-        (absent, "partial", f"It has nothing for {', '.join(absent)}."),
+        (absent, "partial", f"It leaves out {', '.join(absent)}."),
         (too_few, "partial", f"It covers {len(scored):,} of the {whole:,} {unit}."),
         (
             not info.model.backend,
@@ -64,7 +65,6 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
             "reported",
             "Its annotation file is not the pinned one.",
         ),
-        (asks_boxes, "reported", "The leaderboard lists multiple choice only."),
     ]
     missed = [(protocol, reason) for is_missed, protocol, reason in checks if is_missed]
     return Standing(

@@ -77,7 +77,9 @@ def _holds(path: Path, text: str) -> bool:
 def _verdict(entry: Entry) -> list[str]:
     standing = entry.standing
     if entry.asks_boxes:
-        verdict = f"No table row, mask_iou {entry.scores['mask_iou']:.4f}:"
+        verdict = (
+            f"mask_iou {entry.scores['mask_iou']:.4f}. MMAD-BBox has no leaderboard, so no row."
+        )
     elif standing.protocol == MAIN:
         verdict = f"Main track, accuracy {entry.scores['accuracy']:.2f}: it meets all five rules."
     else:

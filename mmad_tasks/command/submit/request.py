@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mmad_tasks.benchmark import summary
 from mmad_tasks.benchmark.box_formats import family_of
-from mmad_tasks.benchmark.leaderboard import MAIN, TRAINED_ON, system_prompts
+from mmad_tasks.benchmark.leaderboard import TRAINED_ON, system_prompts
 from mmad_tasks.benchmark.prompts import Picture, Prompt, box_prompt, question_prompt
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import Run
@@ -37,7 +37,6 @@ def request_text(entry: Entry, row: str, script: str, attachments: Iterable[str]
     return environment.get_template("request.md.jinja").render(
         entry=entry,
         info=run.info,
-        is_main=entry.standing.protocol == MAIN,
         row=row,
         script=script,
         attachments=list(attachments),
@@ -72,7 +71,7 @@ def _first_prompt(run: Run) -> list[object]:
         parts = box_prompt(first, family and family.speaking(info.box_format or ""))
     else:
         parts = question_prompt(first, info.protocol, "{knowledge}", info.interleaved)
-    return [{f"{x.view} image": x.key} if isinstance(x, Picture) else x for x in parts]
+    return [{"image": x.key, "view": x.view} if isinstance(x, Picture) else x for x in parts]
 
 
 def _json(value: object, indent: int | None = None) -> str:
