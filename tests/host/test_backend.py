@@ -10,11 +10,10 @@ import tiny_models
 import torch
 from accelerate import cpu_offload
 from lmms_eval.api.instance import Instance
-from loguru import logger
 from PIL import Image, ImageDraw
 from transformers import AutoProcessor
 
-from mmad_tasks.errors import MMADError
+from mmad_tasks.errors import MMADError, log
 from mmad_tasks.host.backend import MMADHF
 from mmad_tasks.host.backend.generation import warn_once
 from mmad_tasks.host.backend.sharing import MAX_GROUP, PROVEN
@@ -126,12 +125,11 @@ def load(checkpoint):
 
 
 @pytest.fixture
-def warnings():
+def warnings(monkeypatch):
     warn_once.cache_clear()
     messages = []
-    handler = logger.add(messages.append, level="WARNING", format="{message}")
-    yield messages
-    logger.remove(handler)
+    monkeypatch.setattr(log, "warning", messages.append)
+    return messages
 
 
 @pytest.mark.parametrize("architecture", PROVEN)
@@ -298,12 +296,27 @@ def test_max_pixels_beats_the_one_saved_with_a_fine_tuned_model(checkpoint, tmp_
         ({"do_image_spliting": False}, "do_image_spliting.*do_image_splitting"),
         ({"do_image_splitting": "Flase"}, "do_image_splitting"),
         ({"size": "{1024"}, "size"),
+        ({"size": '{"longest":1024}'}, "longest_edge"),
+        ({"trust_remote_code": "no"}, "True or False"),
     ],
     ids=str,
 )
 def test_a_bad_argument_is_named(checkpoint, arguments, message):
     with pytest.raises(MMADError, match=message):
         MMADHF(**{"pretrained": checkpoint("idefics3")} | arguments)
+
+
+def test_truncated_weights_are_an_error_of_ours(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("idefics3"), tmp_path / "broken")
+    (folder / "model.safetensors").write_bytes(b"half a download")
+    with pytest.raises(MMADError, match="cannot load pretrained="):
+        MMADHF(folder)
+
+
+def test_ranks_that_cannot_reach_each_other_are_told_the_fix(load, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(MMADError, match="ACCELERATE_USE_CPU=1"):
+        load()
 
 
 def test_a_cpu_gets_float32_whatever_the_checkpoint_has(load, tmp_path):

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from lmms_eval.api.instance import GenerationResult, TokenCounts
-from loguru import logger
 from more_itertools import always_iterable
 from transformers import GenerationConfig, StoppingCriteriaList
+
+from mmad_tasks.errors import log
 
 DEFAULT_MAX_NEW_TOKENS = 4096  # As in the host's own transformers back end.
 GREEDY = {"do_sample": False, "temperature": None, "top_p": None, "top_k": None}
@@ -20,7 +21,7 @@ REASONING_TAG = re.compile("think|thought|reason|answer|channel", re.IGNORECASE)
 
 @cache
 def warn_once(message: str) -> None:
-    logger.warning(message)
+    log.warning(message)
 
 
 def is_token_by_token(gen_kwargs: Mapping[str, Any]) -> bool:

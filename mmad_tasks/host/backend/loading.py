@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from huggingface_hub.dataclasses import validate_typed_dict
 from huggingface_hub.errors import StrictDataclassError
+from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError
@@ -33,13 +34,11 @@ def load_processor(pretrained: str, source: dict[str, Any], arguments: dict[str,
             "Qwen/Qwen2.5-VL-7B-Instruct or OpenGVLab/InternVL3-8B-hf."
         )
     if arguments:
-        images = processor.image_processor
-        arguments = _checked(arguments, images.valid_kwargs)
-        processor.image_processor = images.from_dict(images.to_dict(), **arguments)
+        processor.image_processor = _configured(processor.image_processor, arguments)
         # Two things would overrule that: a processor's presets, such as InternVL's
         # crop_to_patches, and the max_pixels that fine-tuning leaves among a tokenizer's settings.
         presets = getattr(processor, "images_kwargs", {})
-        processor.images_kwargs = {name: arguments.get(name, presets[name]) for name in presets}
+        processor.images_kwargs = {name: presets[name] for name in presets.keys() - arguments}
         for name in arguments:
             processor.tokenizer.init_kwargs.pop(name, None)
     return processor
@@ -53,8 +52,9 @@ def load_model(pretrained: str, dtype: str | None, device: torch.device, **argum
     return _load(AutoModelForImageTextToText, pretrained, dtype=dtype, **arguments)
 
 
-def _checked(arguments: dict[str, Any], accepted: Any) -> dict[str, Any]:
+def _configured(image_processor: Any, arguments: dict[str, Any]) -> Any:
     """transformers ignores a misspelt name and takes a misspelt `False` as true."""
+    accepted = image_processor.valid_kwargs
     if unknown := arguments.keys() - accepted.__annotations__.keys():
         raise MMADError(
             f"Unknown name in --model_args: {', '.join(sorted(unknown))}. mmad_hf takes "
@@ -69,17 +69,17 @@ def _checked(arguments: dict[str, Any], accepted: Any) -> dict[str, Any]:
             for name, value in arguments.items()
         }
         validate_typed_dict(accepted, parsed)
+        return image_processor.from_dict(image_processor.to_dict(), **parsed)
     except (StrictDataclassError, ValueError) as error:
         raise MMADError(
             f"The processor refuses a value in {arguments}: {error}\nCorrect it in --model_args."
         ) from error
-    return parsed
 
 
 def _load(auto_class: Any, pretrained: str, **arguments: Any) -> Any:
     try:
         return auto_class.from_pretrained(pretrained, **arguments)
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         raise MMADError(
             f"mmad_hf cannot load pretrained={pretrained}: {_first_line(error)}\n"
             "Check --model_args. The model must be a folder or a Hugging Face repository that "

@@ -20,6 +20,7 @@ from mmad_tasks.host.backend.loading import load_model, load_processor, usable_d
 from mmad_tasks.host.backend.prompts import Messages, Prompt, Splitter
 from mmad_tasks.host.backend.sharing import MAX_GROUP, Sharing, obstacle
 from mmad_tasks.host.backend.vision import bytes_per_image_token, use_channels_last
+from mmad_tasks.host.callers import clear_errors
 
 Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
 
@@ -29,6 +30,7 @@ class MMADHF(lmms):
 
     is_simple = False
 
+    @clear_errors()
     def __init__(
         self,
         pretrained: str | None = None,
@@ -50,6 +52,8 @@ class MMADHF(lmms):
             raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
         if isinstance(cache_gib, str) or not cache_gib >= 0:
             raise MMADError(f"cache_gib must be a number of GiB, 0 or more, not {cache_gib}.")
+        if isinstance(trust_remote_code, str):  # Even "no" would count as true.
+            raise MMADError(f"trust_remote_code must be True or False, not {trust_remote_code}.")
         self.batch_size = int(batch_size)
 
         self.accelerator = _accelerator()
@@ -58,12 +62,13 @@ class MMADHF(lmms):
         if self._world_size > 1 and (device or device_map):
             warn_once("mmad_hf ignores device and device_map: each process has its own device.")
             device = device_map = None
-        self.device = usable_device(device or self.accelerator.device)
+        self.device = usable_device(self.accelerator.device if device is None else device)
 
+        pretrained = os.path.expanduser(str(pretrained))  # No shell expands pretrained=~/model.
         source = {"revision": str(revision), "trust_remote_code": trust_remote_code}
-        self.processor = load_processor(str(pretrained), source, processor_arguments)
+        self.processor = load_processor(pretrained, source, processor_arguments)
         self.model = load_model(
-            str(pretrained),
+            pretrained,
             dtype,
             self.device,
             device_map=device_map or self.device,
@@ -92,9 +97,11 @@ class MMADHF(lmms):
                 bar.update(len(replies) - bar.n)
         return replies
 
+    @clear_errors()
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
         raise MMADError("mmad_hf only generates text. Use another back end for this task.")
 
+    @clear_errors()
     def generate_until_multi_round(self, requests: list[Instance]) -> list[str]:
         raise MMADError("mmad_hf answers in one round. Use another back end for this task.")
 

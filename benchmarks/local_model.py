@@ -1,0 +1,67 @@
+"""mmad_hf on the `mmad` task, against one `generate` call a question as in the official runners."""
+
+import os
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from unittest.mock import patch
+
+from lmms_eval.evaluator import simple_evaluate
+from lmms_eval.tasks import TaskManager, get_task_dict
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.host.backend import MMADHF
+
+MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+MAX_NEW_TOKENS = 16
+
+
+def measure(root: Path, dtype: str = "float32", limit: int | None = None) -> dict[str, float]:
+    """Both sides answer the questions of a dataset root on the CPU. Loading models is not timed."""
+    tasks = TaskManager(include_path=str(TASK_FOLDER), include_defaults=False)
+    with patch.dict(os.environ, MMAD_DATA=str(root)):
+        ours, our_seconds = _through_the_task(tasks, dtype, limit)
+        theirs, their_seconds = _one_by_one(tasks, dtype, len(ours))
+    return {
+        "questions": len(ours),
+        "baseline_seconds": their_seconds,
+        "seconds": our_seconds,
+        "ratio": their_seconds / our_seconds,
+        "identical_share": sum(a == b for a, b in zip(ours, theirs, strict=True)) / len(ours),
+    }
+
+
+def _through_the_task(tasks: Any, dtype: str, limit: int | None) -> tuple[list[str], float]:
+    """The whole evaluation is timed: loading the task, reading images, answering and scoring."""
+    backend = MMADHF(MODEL, dtype=dtype, device="cpu", do_image_splitting=False)
+    start = perf_counter()
+    results = simple_evaluate(
+        model=backend,
+        tasks=["mmad"],
+        task_manager=tasks,
+        gen_kwargs=f"max_new_tokens={MAX_NEW_TOKENS}",
+        limit=limit,
+    )
+    seconds = perf_counter() - start
+    samples = sorted(results["samples"]["mmad"], key=lambda sample: sample["doc_id"])
+    return [sample["resps"][0][0] for sample in samples], seconds
+
+
+def _one_by_one(tasks: Any, dtype: str, count: int) -> tuple[list[str], float]:
+    """Only the processor and `generate` are timed. The official runners also reread the images."""
+    task = get_task_dict(["mmad"], tasks, "chat")["mmad"]
+    processor = AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
+    model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=dtype)
+    replies, seconds = [], 0.0
+    for doc in task.test_docs().select(range(count)):
+        messages = task.doc_to_messages(doc)
+        images = [part["url"] for part in messages[0]["content"] if part["type"] == "image"]
+        start = perf_counter()
+        text = processor.apply_chat_template(messages, add_generation_prompt=True)
+        inputs = processor(text=[text], images=images, return_tensors="pt")
+        ids = model.generate(**inputs, do_sample=False, max_new_tokens=MAX_NEW_TOKENS)
+        reply = ids[0, inputs["input_ids"].shape[1] :]
+        replies.append(processor.decode(reply, skip_special_tokens=True))
+        seconds += perf_counter() - start
+    return replies, seconds
