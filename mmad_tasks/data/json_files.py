@@ -1,8 +1,9 @@
 """Reading JSON that users hand us, with errors that name the file, the place and the cause."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,6 +41,22 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         ) from None
     except (ValueError, RecursionError) as error:
         raise MMADError(f"{path}, from line {first_line}: {error}. Correct the file.") from None
+
+
+def json_lines(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    """The number and value of each line that is not blank, parsed only when it is asked for."""
+    for number, line in enumerate(re.finditer(r"^.*", text, re.MULTILINE), start=1):
+        if line[0].strip():
+            yield number, parse_json(line[0], path, number)
+
+
+def line_of_entry(text: str, index: int) -> int:
+    """The line on which an entry of a valid JSON list starts."""
+    start = end = text.index("[") + 1
+    for _ in range(index + 1):
+        start = next(n for n in range(end, len(text)) if text[n] not in ", \t\r\n")
+        end = _DECODER.raw_decode(text, start)[1]
+    return text.count("\n", 0, start) + 1
 
 
 def validated(kind: type[T], value: Any, where: str) -> T:
