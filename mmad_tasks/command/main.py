@@ -1,0 +1,154 @@
+"""The `mmad` command. Each subcommand imports its module when it runs, so that it starts fast."""
+
+import argparse
+import gc
+import json
+import math
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmad_tasks.benchmark.box_formats import FORMATS
+from mmad_tasks.errors import MMADError, show_notices
+
+_RUN = (
+    "an lmms-eval output folder, records file or samples log, an official answers file, or an "
+    "official box-prediction file"
+)
+_JSON = "print one JSON object and nothing else"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    show_notices()
+    gc.disable()  # Records hold no cycles, and scanning them takes a third of the reading time.
+    try:
+        arguments.act(arguments)
+        sys.stdout.flush()
+    except MMADError as error:
+        from mmad_tasks.benchmark.summary import printable
+
+        lines = f"mmad: error: {error}".split("\n")
+        print(*map(printable, lines), sep="\n", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # As after `| head`. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        gc.enable()
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mmad", description="Get MMAD's data, and score, compare, report and submit runs."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, act: object, purpose: str) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=purpose, description=purpose)
+        subparser.set_defaults(act=act)
+        return subparser
+
+    prepare = command("prepare", _prepare, "download and verify the data, or check MMAD_DATA")
+    prepare.add_argument("--tasks", metavar="A,B", help="only what these tasks read")
+    prepare.add_argument("--limit", metavar="N", type=int, help="only what --limit N reads")
+    prepare.add_argument(
+        "--boxes-from-masks", action="store_true", help="write a box manifest from the masks"
+    )
+    prepare.add_argument("-o", "--output", metavar="FILE", type=Path, help="for that manifest")
+
+    score = command("score", _score, "read a run's replies again and print its scores")
+    score.add_argument("run", metavar="RUN", type=Path, help=_RUN)
+    score.add_argument("--json", action="store_true", help=_JSON)
+    score.add_argument("--box-format", choices=FORMATS, help="read the boxes in another format")
+
+    compare = command("compare", _compare, "the paired difference of two runs, B minus A")
+    compare.add_argument("run_a", metavar="RUN_A", type=Path, help=_RUN)
+    compare.add_argument("run_b", metavar="RUN_B", type=Path, help="likewise")
+    compare.add_argument("--json", action="store_true", help=_JSON)
+
+    report = command("report", _report, "write one self-contained page about runs")
+    report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help=_RUN)
+    report.add_argument("-o", "--output", metavar="FILE.html", type=Path, required=True)
+
+    submit = command("submit", _submit, "write the leaderboard bundle; nothing is sent")
+    submit.add_argument("run", metavar="RUN", type=Path, help=_RUN)
+    submit.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
+    submit.add_argument(
+        "--trained-on",
+        choices=("none", "other-industrial", "mmad-sources"),
+        required=True,
+        help="the industrial data that the model was trained on",
+    )
+    submit.add_argument("--name", metavar="N", help="the model's name in the table")
+    submit.add_argument("--scale", metavar="S", help="the model's size, such as 7B")
+    return parser
+
+
+def _prepare(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command import prepare
+
+    if arguments.boxes_from_masks != bool(arguments.output):
+        raise MMADError("--boxes-from-masks and -o FILE go together.")
+    if not arguments.boxes_from_masks:
+        prepare.prepare(arguments.tasks, arguments.limit)
+    elif arguments.tasks is None and arguments.limit is None:
+        prepare.write_manifest(arguments.output)
+    else:
+        raise MMADError("--boxes-from-masks takes no --tasks or --limit. Use MMAD_SOURCES.")
+
+
+def _score(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command import score
+    from mmad_tasks.data.run_reading import read_run
+
+    run = read_run(arguments.run, arguments.box_format)
+    print(_json(score.as_object(run)) if arguments.json else score.as_text(run))
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command import compare
+    from mmad_tasks.data.run_reading import read_run
+
+    result = compare.compare(read_run(arguments.run_a), read_run(arguments.run_b))
+    print(_json(compare.as_object(result)) if arguments.json else compare.as_text(result))
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command.report import write_report
+    from mmad_tasks.data.run_reading import read_runs
+
+    _keep_inputs(arguments.output, arguments.runs)
+    write_report([run for path in arguments.runs for run in read_runs(path)], arguments.output)
+
+
+def _submit(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command.submit import write_bundle
+    from mmad_tasks.data.run_reading import read_run
+
+    details = (arguments.trained_on, arguments.name, arguments.scale)
+    write_bundle(read_run(arguments.run), arguments.output, *details, arguments.run)
+
+
+def _keep_inputs(page: Path, runs: Iterable[Path]) -> None:
+    """Only an earlier page may be replaced: any other file could be a run's or the dataset's."""
+    if os.path.isfile(page) and (
+        page.resolve().suffix.lower() not in (".html", ".htm")
+        or any(os.path.exists(run) and page.samefile(run) for run in runs)
+    ):
+        raise MMADError(f"-o would overwrite {page}, which is not a report. Name a new .html file.")
+
+
+def _json(value: Any) -> str:
+    return json.dumps(_without_nan(value), indent=2, allow_nan=False)
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value
