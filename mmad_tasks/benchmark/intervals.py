@@ -54,8 +54,9 @@ def paired(a: np.ndarray, b: np.ndarray, scores: Scores) -> list[Difference]:
     total_a, total_b = a.sum(axis=0), b.sum(axis=0)
     score_a, score_b = scores(total_a), scores(total_b)
     observed = score_b - score_a
-    both = scores(_resampled(np.stack([a, b], axis=1)))
-    moved = _weighted_sums(b - a, lambda rng, n: rng.integers(2, size=(_AT_ONCE, n)))
+    # Resampled as A and its change to B, whose many zeros cost nothing.
+    both = scores(_resampled(np.stack([a, b - a], axis=1)).cumsum(axis=1))
+    moved = _weighted_sums(b - a, lambda rng, n: rng.integers(2, size=(_AT_ONCE, n), dtype=bool))
     swapped = scores(total_b - moved) - scores(total_a + moved)
     as_large = np.sum(np.abs(swapped) >= np.abs(observed) - 1e-9, axis=0)  # Rounding hides ties.
     p_values = np.where(np.isnan(observed), np.nan, (as_large + 1) / (RESAMPLES + 1))
@@ -96,8 +97,8 @@ def box_scores(counts: np.ndarray) -> np.ndarray:
 
 def _resampled(by_image: np.ndarray) -> np.ndarray:
     def times_drawn(rng: np.random.Generator, n: int) -> np.ndarray:
-        draws = rng.integers(n, size=(_AT_ONCE, n)) + n * np.arange(_AT_ONCE)[:, None]
-        return np.bincount(draws.ravel(), minlength=_AT_ONCE * n).reshape(_AT_ONCE, n)
+        draws = rng.integers(n, size=(_AT_ONCE, n))
+        return np.array([np.bincount(row, minlength=n) for row in draws])
 
     return _weighted_sums(by_image, times_drawn)
 
@@ -106,8 +107,12 @@ def _weighted_sums(
     by_image: np.ndarray, weights: Callable[[np.random.Generator, int], np.ndarray]
 ) -> np.ndarray:
     rng = np.random.default_rng(_SEED)
-    batches = (weights(rng, len(by_image)).astype(float) for _ in range(RESAMPLES // _AT_ONCE))
-    return np.concatenate([np.tensordot(batch, by_image, axes=1) for batch in batches])
+    used = by_image.any(axis=0)
+    values = by_image[:, used]
+    batches = (weights(rng, len(values)).astype(float) for _ in range(RESAMPLES // _AT_ONCE))
+    sums = np.zeros((RESAMPLES, *used.shape))
+    sums[:, used] = np.concatenate([batch @ values for batch in batches])
+    return sums
 
 
 def _middle(values: np.ndarray) -> tuple[float, float]:

@@ -1,19 +1,17 @@
 """`mmad compare`: the difference between two runs, on the questions or images that both have."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from mmad_tasks.benchmark import intervals, metrics
+from mmad_tasks.benchmark.facts import differing_facts
 from mmad_tasks.benchmark.intervals import Difference
 from mmad_tasks.benchmark.questions import SUBTASKS
-from mmad_tasks.benchmark.records import QuestionRecord, Run, RunInfo
+from mmad_tasks.benchmark.records import Run, RunInfo
 from mmad_tasks.benchmark.summary import number, printable, text_table
 from mmad_tasks.errors import MMADError
-
-_UNSET = "-"
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def as_object(result: Comparison) -> dict[str, Any]:
         "by_source": {name: asdict(part) for name, part in result.by_source.items()},
         **{name: getattr(result, name) for name in ("paired", "images", "only_a", "only_b")},
         "signatures": [result.a.signature, result.b.signature],
-        "differs": _differs(result.a, result.b),
+        "differs": differing_facts([result.a, result.b]),
     }
 
 
@@ -94,7 +92,8 @@ def as_text(result: Comparison) -> str:
             *result.by_source.items(),
         ]
     ]
-    differs = [[name, *values] for name, values in _differs(result.a, result.b).items()]
+    facts = differing_facts([result.a, result.b])
+    differs = [[name, *values] for name, values in facts.items()]
     questions = "" if boxes else f"{result.paired:,} questions on "
     return "\n".join(
         [
@@ -112,48 +111,20 @@ def as_text(result: Comparison) -> str:
     )
 
 
-def _by_identity(run: Run) -> dict[Any, Any]:
+def _by_identity(run: Run) -> dict[str, Any]:
     """A run's box records or verdicts, under keys that mean the same in any other run."""
     if run.info.protocol.asks == "boxes":
         return {record.image: record for record in run.records}
-    seen: Counter[tuple[str, ...]] = Counter()
     items = {}
-    for verdict in sorted(metrics.verdicts(run.records), key=lambda verdict: verdict[0].number):
-        identity = _identity(verdict[0])
-        seen[identity] += 1
-        items[identity, seen[identity]] = verdict
+    for record, credit in sorted(metrics.verdicts(run.records), key=lambda pair: pair[0].number):
+        # Not its number or options: releases and official files renumber, and seeds reorder.
+        identity = "\n".join([record.image, record.subtask, *record.text.split()])
+        while identity in items:  # An image may ask the same again.
+            identity += "\n"
+        items[identity] = record, credit
     return items
-
-
-def _identity(record: QuestionRecord) -> tuple[str, ...]:
-    # Not its number or options: releases and official files renumber, and seeds reorder.
-    return record.image, record.subtask, " ".join(record.text.split())
 
 
 def _named(names: Sequence[str], parts: Sequence[Difference]) -> dict[str, Difference]:
     pairs = zip(names, parts, strict=True)
     return {name: part for name, part in pairs if not math.isnan(part.difference)}
-
-
-def _differs(a: RunInfo, b: RunInfo) -> dict[str, list[str]]:
-    facts = _facts(a), _facts(b)
-    pairs = {name: [side.get(name, _UNSET) for side in facts] for name in facts[0] | facts[1]}
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
-
-
-def _facts(info: RunInfo) -> dict[str, str]:
-    """All that a run states about how it was made."""
-    signature = (field.partition(":") for field in info.signature.split("|"))
-    facts = {
-        **vars(info.protocol),  # A signature leaves out the defaults.
-        **{name: value for name, _, value in signature},
-        "model": info.model.name,
-        "backend": info.model.backend,
-        "revision": info.model.revision,
-        **{f"model_args.{name}": value for name, value in info.model.arguments.items()},
-        **{f"gen_kwargs.{name}": value for name, value in info.generation.items()},
-        "interleaved": info.interleaved,
-        "limit": info.limit,
-        "offset": info.offset,
-    }
-    return {name: str(value) for name, value in facts.items() if value not in (None, "")}

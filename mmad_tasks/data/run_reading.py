@@ -1,12 +1,13 @@
 """From the path that a user names to scored runs: which files are meant, and of which kind."""
 
-import json
+import glob
+import os
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, replace
 from pathlib import Path
 
-from mmad_tasks.benchmark.records import Run
+from mmad_tasks.benchmark.facts import differing_facts, facts_of
+from mmad_tasks.benchmark.records import Run, RunInfo
 from mmad_tasks.data import official_files, own_files
 from mmad_tasks.data.json_files import json_lines, parse_json, read_text
 from mmad_tasks.data.run_files import RECORDS, UNFINISHED
@@ -25,26 +26,27 @@ _CARRY_ON = "Run the same lmms_eval command again to finish it."
 
 def read_runs(path: Path, box_format: str | None = None) -> list[Run]:
     """Every distinct run at a path, scored afresh. `box_format` replaces that of our box runs."""
-    return [_read_file(file, box_format) for file in run_paths(path)]
+    return [_read_file(file, box_format) for file in _files_at(path) or [path]]
 
 
 def read_run(path: Path, box_format: str | None = None) -> Run:
     """The one run at a path, scored afresh."""
-    files = run_paths(path)
+    files = _files_at(path)
     if len(files) > 1:
         raise MMADError(
             f"{path} holds {len(files)} runs that differ in task, model or settings. Name one:"
-            + "".join(f"\n  {file}" for file in files)
+            + "".join(f"\n  {file}{_what_sets_apart(file, files)}" for file in files)
         )
-    run = _read_file(files[0], box_format)
+    file = next(iter(files), path)
+    run = _read_file(file, box_format)
     if box_format and run.info.box_format != box_format:
-        raise MMADError(f"{files[0]} holds no box replies to read again. Drop --box-format.")
+        raise MMADError(f"{file} holds no box replies to read again. Drop --box-format.")
     return run
 
 
-def run_paths(path: Path) -> list[Path]:
-    """The file of each distinct run that a folder, a results file or any other file stands for."""
-    if path.is_dir():
+def _files_at(path: Path) -> dict[Path, RunInfo]:
+    """The runs that a folder or a results file stands for. Any other file stands for itself."""
+    if os.path.isdir(path):
         files = _newest(path.rglob("*.jsonl"))
         unfinished = ", ".join(map(str, sorted(path.rglob(f"{UNFINISHED}*.jsonl"))))
         if unfinished and not files:
@@ -54,29 +56,35 @@ def run_paths(path: Path) -> list[Path]:
         if not files:
             raise MMADError(f"{path} holds no finished run of an MMAD task. {_KINDS}")
         return files
-    if path.is_file() and path.name.endswith(_RESULTS):
+    if os.path.isfile(path) and path.name.endswith(_RESULTS):
         stamp = path.name.removesuffix(_RESULTS)
-        beside = (file for file in path.parent.glob("*.jsonl") if file.name.startswith(stamp))
-        if files := _newest(beside):
-            return files
-    return [path]
+        return _newest(path.parent.glob(f"{glob.escape(stamp)}[-_]*.jsonl"))
+    return {}
 
 
-def _newest(candidates: Iterable[Path]) -> list[Path]:
-    """One file for each distinct run. Only the first line of each candidate is parsed."""
-    repeats: dict[str, dict[str, Path]] = defaultdict(dict)
+def _newest(candidates: Iterable[Path]) -> dict[Path, RunInfo]:
+    """One file for each distinct run. No record is parsed."""
+    infos = {}
+    repeats: dict[frozenset, dict[str, Path]] = defaultdict(dict)
     # A records file and a samples log of one date are one run. The smaller records file wins.
     for file in sorted(candidates, key=lambda file: (RECORDS not in file.name, file)):
-        if RECORDS not in file.name and _SAMPLES not in file.name:
-            continue
+        if file.name.startswith(".") or not (RECORDS in file.name or _SAMPLES in file.name):
+            continue  # Hidden files, such as the ._ files of macOS, copy a run's name.
         if info := own_files.find_info(_text(file), file):
-            # Where the data lay and which versions ran do not make another experiment.
-            identity = asdict(replace(info, date="", versions={}, settings={}))
-            repeats[json.dumps(identity, sort_keys=True)].setdefault(info.date, file)
-    for by_date in repeats.values():
-        if len(by_date) > 1:
-            log.info("Took the newest of %d repeats: %s", len(by_date), by_date[max(by_date)])
-    return sorted(by_date[max(by_date)] for by_date in repeats.values())
+            infos[file] = info
+            repeats[frozenset(facts_of(info).items())].setdefault(info.date, file)
+    newest = {by_date[max(by_date)]: len(by_date) for by_date in repeats.values()}
+    for file, count in newest.items():
+        if count > 1:
+            log.info("Took the newest of %d repeats of a run: %s", count, file)
+    return {file: infos[file] for file in sorted(newest)}
+
+
+def _what_sets_apart(file: Path, files: dict[Path, RunInfo]) -> str:
+    """How a run differs from the others of its task, which its file's name does not say."""
+    alike = [info for info in files.values() if info.task == files[file].task]
+    facts = differing_facts([files[file], *alike])
+    return "".join(f"  {name}={values[0]}" for name, values in facts.items())
 
 
 def _read_file(path: Path, box_format: str | None) -> Run:
