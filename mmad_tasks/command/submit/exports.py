@@ -38,6 +38,8 @@ def question_files(run: Run, model_name: str) -> dict[str, str]:
 def box_files(run: Run) -> dict[str, str]:
     records = run.records
     rows = list(map(_prediction, records))
+    if run.info.model.backend:  # An official file need not tell these, so none are claimed for it.
+        rows = [row | _request_facts(record) for row, record in zip(rows, records, strict=True)]
     predictions = "".join(json.dumps(row) + "\n" for row in rows)
     summary = _overlap(records) | {
         "prediction_rows": len(rows),
@@ -71,6 +73,8 @@ def _answers(records: Sequence[QuestionRecord]) -> list[dict[str, Any]]:
 def _answer(record: QuestionRecord) -> dict[str, Any]:
     stored = record.stored_letters
     options = dict(sorted((stored[shown], text) for shown, text in record.options.items()))
+    if not any(options.values()):  # An official file that did not list them.
+        options = {}
     right = stored[record.answer]
     answer = {
         "image": record.image,
@@ -113,6 +117,11 @@ def _prediction(record: BoxRecord) -> dict[str, Any]:
         "coordinate_space": "original",
         "original_size": record.size,
         "status": "ok" if record.boxes else "no_box",
+    }
+
+
+def _request_facts(record: BoxRecord) -> dict[str, Any]:
+    return {
         "processed_size": record.sent_size,
         "template_path": record.references[0] if record.references else None,
         "raw": secrets.redact(record.reply),
