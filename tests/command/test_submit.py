@@ -212,7 +212,7 @@ def test_box_exports_score_the_same_when_painted_and_when_read_back(submit, out,
     assert summary["status_counts"] == {"no_box": 1, "ok": 7}
     digest = hashlib.sha256((out / "predictions.jsonl").read_bytes()).hexdigest()
     assert summary["predictions_sha256"] == digest
-    assert "row.md" not in files
+    assert "row.md" not in files and "multiple choice" not in files["model-index.yaml"]
 
     monkeypatch.setenv("MMAD_DATA", str(write_manifest(run, out.parent / "root").parent))
     again = read_run(out / "predictions.jsonl")

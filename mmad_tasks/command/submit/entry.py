@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from mmad_tasks.benchmark.leaderboard import TRAINED_ON, Standing, standing
+from mmad_tasks.benchmark.leaderboard import NO_BOXES, TRAINED_ON, Standing, standing
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.benchmark.summary import printable, run_metrics
 from mmad_tasks.data import pins
@@ -53,7 +53,8 @@ def make_entry(run: Run, trained_on: str, name: str | None, scale: str | None) -
         scale=_one_line(scale or ""),
         trained_on=trained_on,
         pin=pin if pinned else None,
-        standing=judged,
+        # A bundle for boxes has no row, so the lack of a leaderboard is no fault of the run.
+        standing=replace(judged, reasons=[text for text in judged.reasons if text != NO_BOXES]),
         scores=run_metrics(run),
     )
 
