@@ -41,26 +41,30 @@ _DEFECTS = (
     Defect("Stain", (220, 30, 30), (0.18, 0.16), "A red patch.", "The part looks dirty."),
     Defect("Crack", (15, 15, 15), (0.24, 0.03), "A thin black line.", "The part may break."),
 )
-# Off the diagonal or off the centre, so that a swap of axes or a wrong scale misses the defect.
 _PLACES = {
     "Top right.": (0.68, 0.3),
     "Bottom left.": (0.32, 0.7),
     "Bottom right.": (0.68, 0.66),
     "Top left.": (0.32, 0.34),
 }
-_GLARING = Defect("Stain", (255, 0, 0), (0.22, 0.2), "", "")
+# The probe keeps off the diagonal, where a swap of axes would still hit the defect.
+_PROBE_PLACES = ("Top right.", "Bottom left.")
+_GLARING = tuple(
+    Defect("Stain", (255, 0, 0), extent, "", "")
+    for extent in ((0.2, 0.2), (0.14, 0.24), (0.24, 0.14))
+)
 
 
 @cache
 def generated_root(name: str) -> tempfile.TemporaryDirectory:
     """A folder with the "demo" or "probe" set, which lasts as long as the process."""
     folder = tempfile.TemporaryDirectory(prefix=f"mmad-{name}-")
-    defects = (_GLARING,) * 3 if name == "probe" else _DEFECTS
-    _write_set(Path(folder.name), defects)
+    defects, places = (_GLARING, _PROBE_PLACES) if name == "probe" else (_DEFECTS, tuple(_PLACES))
+    _write_set(Path(folder.name), defects, places)
     return folder
 
 
-def _write_set(root: Path, defects: tuple[Defect, ...]) -> None:
+def _write_set(root: Path, defects: tuple[Defect, ...], places: tuple[str, ...]) -> None:
     questions, boxes = {}, {}
     for first, part in enumerate(_PARTS):
         reference = f"{part.folder}/train/good/000.png"
@@ -71,7 +75,7 @@ def _write_set(root: Path, defects: tuple[Defect, ...]) -> None:
         questions[normal] = {"conversation": _object_questions(part), **templates}
         for n, defect in enumerate(defects):
             key = f"{part.folder}/test/{defect.name.lower()}/{n:03}.png"
-            place = list(_PLACES)[(2 * first + n) % len(_PLACES)]
+            place = places[(len(defects) * first + n) % len(places)]
             box = _box(part, defect, place)
             _draw(root / key, part, shift=-2, patch=(box, defect.colour))
             questions[key] = {"conversation": _defect_questions(defect, place), **templates}

@@ -11,7 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import hf_raise_for_status, http_backoff, httpx
 
 from mmad_tasks.data import pins
-from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, read_member
+from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, open_member
 
 # Holds a zip's end records, and likewise the name and extra fields that precede a member's data.
 _RECORD_BYTES = 1024
@@ -87,7 +87,7 @@ class RemoteZip:
         # Reading ahead by the member's own size makes it one request, where the default of 5 MB
         # would be mostly waste. Requests count against the Hub's rate limit.
         with self._open(read_ahead=member.compress_size + _RECORD_BYTES) as file:
-            return read_member(file, member)
+            return open_member(file, member).read(member.file_size)
 
     def _open(self, read_ahead: int) -> BinaryIO:
         return self._hub.open(self._path, "rb", block_size=read_ahead, cache_type="readahead")

@@ -7,7 +7,6 @@ Whole files lie in the Hub cache, where other tools find them too. The assets ca
     mmad_tasks/verified/...             an empty mark for each file whose SHA-256 was right
 """
 
-import logging
 import shutil
 import uuid
 from collections import defaultdict
@@ -34,9 +33,7 @@ from mmad_tasks.data.local_root import (
     unusable_files_error,
     zip_name,
 )
-from mmad_tasks.errors import MMADError
-
-logger = logging.getLogger("mmad_tasks")
+from mmad_tasks.errors import MMADError, log
 
 # From this share of a zip's bytes on, it is fetched whole: one download, not thousands of
 # rate-limited requests. It lies well above the tenth that mmad_lite wants.
@@ -115,7 +112,7 @@ class HubRoot(LocalRoot):
         zip_bytes = sum(plan.zips.values())
         member_bytes = sum(member.file_size for _, member in plan.members.values())
         if total_bytes := zip_bytes + member_bytes:
-            logger.info(
+            log.info(
                 "Downloading %s of MMAD (whole zips: %d, single images: %d). Its licence is %s.",
                 _size(total_bytes),
                 len(plan.zips),
@@ -220,7 +217,7 @@ def _verify(name: str, path: Path) -> None:
     if name.endswith(".json"):
         check_file(path)
     else:
-        logger.info("Checking the SHA-256 of %s.", name)
+        log.info("Checking the SHA-256 of %s.", name)
     if expected := pins.PINS[name].sha256:
         with path.open("rb") as file:
             found = sha_fileobj(file).hex()

@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 import cv2
 import numpy as np
@@ -17,10 +18,10 @@ MAX_IMAGE_PIXELS = 80_000_000  # The largest real image has about 9 million.
 
 
 @contextmanager
-def opened(content: bytes, name: str) -> Iterator[Image.Image]:
+def opened(content: bytes | IO[bytes], name: str) -> Iterator[Image.Image]:
     """The image with only its header read. EXIF orientation is never applied: boxes ignore it."""
     try:
-        image = Image.open(io.BytesIO(content))
+        image = Image.open(io.BytesIO(content) if isinstance(content, bytes) else content)
         if image.width * image.height > MAX_IMAGE_PIXELS:
             raise Image.DecompressionBombError
         yield image

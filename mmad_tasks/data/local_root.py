@@ -3,12 +3,14 @@
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
+from typing import IO, cast
 from zipfile import ZipInfo
 
 from mmad_tasks.data import pins
-from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, read_member
+from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, open_member
 from mmad_tasks.errors import MMADError
 
 # For any one annotation file or image. The largest real one, mmad.json, has about 30 MB.
@@ -56,10 +58,15 @@ class LocalRoot:
         return not self._unusable([key])
 
     def read(self, key: str) -> bytes:
+        with self.open(key) as file:
+            return file.read()
+
+    @contextmanager
+    def open(self, key: str) -> Iterator[IO[bytes]]:
         try:
             path, member = self._find(_checked_key(key))
             with path.open("rb") as file:
-                return read_member(file, member) if member else file.read()
+                yield cast(IO[bytes], open_member(file, member)) if member else file
         except (Unusable, OSError) as reason:
             raise self._error({key: str(reason)}) from None
         except ZIP_DAMAGE as error:

@@ -11,7 +11,6 @@ from PIL import Image
 
 from mmad_tasks.benchmark.box_formats import sent_size
 from mmad_tasks.benchmark.prompts import Picture
-from mmad_tasks.benchmark.records import BoxQuery
 from mmad_tasks.data import images
 from mmad_tasks.data.plan import Plan
 from mmad_tasks.errors import MMADError
@@ -34,7 +33,6 @@ class PictureCache:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._sizes = {item.image: item.size for item in plan.items if isinstance(item, BoxQuery)}
         fitting = _MEMORY // (_BYTES_A_PIXEL * plan.settings.max_pixels)
         capacity = max(_FEWEST_PICTURES, min(_MOST_PICTURES, fitting))
         self._ready: LRUCache[Picture, Future[Prepared]] = LRUCache(capacity)
@@ -88,7 +86,6 @@ class PictureCache:
         plan, key = self._plan, picture.key
         content = plan.root.read(key)
         with images.opened(content, key) as original:
-            self._check_size(key, original)
             if plan.protocol.asks == "boxes":
                 size = sent_size(original.size, plan.settings.box_size)
             else:
@@ -101,11 +98,3 @@ class PictureCache:
         if self._wants_png:
             self.png(prepared)
         return prepared
-
-    def _check_size(self, key: str, image: Image.Image) -> None:
-        width, height = self._sizes.get(key, image.size)
-        if image.size != (width, height):
-            raise MMADError(
-                f"{key} is {image.width}x{image.height}, but {self._plan.path} says "
-                f"{width}x{height}, so its boxes would not fit. Use the original image."
-            )

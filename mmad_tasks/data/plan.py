@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mmad_tasks.benchmark.box_formats import Family, sent_size
+from mmad_tasks.benchmark.box_formats import Family, Size, sent_size
 from mmad_tasks.benchmark.box_parsing import PARSER_VERSION
 from mmad_tasks.benchmark.keys import category_of, lite_subset, source_of
 from mmad_tasks.benchmark.matching import MATCHER_VERSION
@@ -14,6 +14,7 @@ from mmad_tasks.benchmark.records import BoxQuery, Item
 from mmad_tasks.data import annotations, pins
 from mmad_tasks.data.expert import ExpertMaps
 from mmad_tasks.data.generated import generated_root
+from mmad_tasks.data.images import opened
 from mmad_tasks.data.roots import Root, open_root
 from mmad_tasks.data.settings import Settings
 from mmad_tasks.errors import MMADError
@@ -25,7 +26,7 @@ def root_for(protocol: Protocol, location: Path | None) -> Root:
 
 
 class Plan:
-    """A task's items, one a request, with an image's items together. It reads no image."""
+    """A task's items, one a request, with an image's items together."""
 
     def __init__(self, protocol: Protocol, settings: Settings) -> None:
         self.protocol, self.settings = protocol, settings
@@ -97,10 +98,23 @@ class Plan:
         return "|".join(f"{name}:{value}" for name, value in fields.items())
 
     def require(self, items: Sequence[Item]) -> None:
-        """Find or fetch every file that these items need."""
+        """Find or fetch every file that these items need, and check what is quick to check."""
         if self.maps:
             self.maps.require(item.image for item in items)
-        self.root.require(picture.key for picture in self.pictures(items))
+        keys = list(dict.fromkeys(picture.key for picture in self.pictures(items)))
+        self.root.require(keys)
+        sizes = {key: self._size_of(key) for key in keys}
+        for item in items:
+            if isinstance(item, BoxQuery) and sizes[item.image] != item.size:
+                raise MMADError(
+                    "{} is {}x{}, but {} says {}x{}, so its boxes would not fit. Use the original "
+                    "image.".format(item.image, *sizes[item.image], self.path, *item.size)
+                )
+
+    def _size_of(self, key: str) -> Size:
+        """From the header alone, which also shows a file that is no image or too large."""
+        with self.root.open(key) as file, opened(file, key) as image:
+            return image.size
 
     def _questions(self) -> Iterator[Question]:
         entries = annotations.read_entries(self.path, annotations.QuestionEntry)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from mmad_tasks.data import pins
 from mmad_tasks.data.local_root import LocalRoot
@@ -24,6 +25,9 @@ class Root(Protocol):
 
     def read(self, key: str) -> bytes:
         """A file's content. Safe from several threads and processes. Never downloads."""
+
+    def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
+        """As `read`, for a caller that wants only the file's start."""
 
     def files_under(self, folder: str) -> list[str]:
         """The sorted keys of the files directly in a folder, if any. Never downloads."""

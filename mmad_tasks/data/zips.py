@@ -28,13 +28,13 @@ def list_members(zip_file: BinaryIO) -> Members:
         return {member.filename: member for member in archive.infolist() if not member.is_dir()}
 
 
-def read_member(zip_file: BinaryIO, member: zipfile.ZipInfo) -> bytes:
-    """A member's content, checked against its CRC.
+def open_member(zip_file: BinaryIO, member: zipfile.ZipInfo) -> zipfile.ZipExtFile:
+    """A member as a file, which is checked against its CRC when read to the end.
 
-    `ZipFile.read` is tied to one open file, whose position forked workers would share and for
+    `ZipFile.open` is tied to one open file, whose position forked workers would share and for
     which threads would queue. Here each caller brings its own, and the listing is parsed once.
     """
     zip_file.seek(member.header_offset)
     name_length, extra_length = _MEMBER_HEADER.unpack(zip_file.read(_MEMBER_HEADER.size))
     zip_file.seek(name_length + extra_length, io.SEEK_CUR)
-    return zipfile.ZipExtFile(zip_file, "r", member).read(member.file_size)
+    return zipfile.ZipExtFile(zip_file, "r", member)
