@@ -14,3 +14,10 @@ def real_data():
     if "MMAD_TEST_DATA" not in os.environ:
         pytest.skip("set MMAD_TEST_DATA to run the tests on real data")
     return Path(os.environ["MMAD_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    for name in os.environ.keys() - {"MMAD_TEST_DATA"}:
+        if name.startswith("MMAD_"):
+            monkeypatch.delenv(name)

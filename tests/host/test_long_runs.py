@@ -1,0 +1,198 @@
+"""Resuming, failed requests, cut-off replies and secrets, in this process."""
+
+import errno
+import os
+import threading
+
+import pytest
+from live_runs import evaluate, scores, stored
+from made_roots import knows_the_answer
+from model_stand_in import Refused
+
+from mmad_tasks.errors import MMADError
+
+KEY = "sk-test-0123456789abcdefghij"
+
+
+def failing_on(text):
+    def model(request):
+        if text in request.question:
+            raise Refused(400, f"Bad day for {request.key}")
+        return knows_the_answer(request)
+
+    return model
+
+
+def unfinished(folder):
+    return list(folder.rglob("unfinished_*"))
+
+
+@pytest.mark.parametrize("backend", ["openai", "async_openai"])
+def test_failed_requests_count_as_wrong_and_only_they_are_asked_again(
+    backend, server, large_root, tmp_path, notices, capsys
+):
+    server.model = failing_on("7, question 2")
+    results = evaluate(server, output=tmp_path, backend=backend)
+    assert (results["mmad"]["mmad"]["failed_requests"], scores(results)["no_answer"]) == (12, 2)
+    assert len(server.requests) == 600
+    assert "12 requests failed" in (printed := capsys.readouterr().out)
+    assert "Bad day" in printed
+
+    server.model, server.requests = knows_the_answer, []
+    results = evaluate(server, output=tmp_path, backend=backend, extra=",timeout=99")
+    assert (len(server.requests), scores(results)["accuracy"]) == (12, 100)
+    assert "reusing 588 saved replies" in notices.text
+    assert not unfinished(tmp_path)
+
+
+def test_a_finished_run_is_never_reused(server, root, tmp_path):
+    evaluate(server, output=tmp_path)
+    evaluate(server, output=tmp_path)
+    assert len(server.requests) == 80
+    assert len(list(tmp_path.rglob("*_records_*"))) == 2
+
+
+def test_a_finished_task_is_kept_until_the_whole_command_finishes(server, root, tmp_path):
+    server.model = lambda request: "A" if request.urls else failing_on("7, question 2")(request)
+    evaluate(server, "mmad,mmad_blind", tmp_path)
+    server.requests.clear()
+    evaluate(server, "mmad,mmad_blind", tmp_path)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("change", ["seed", "generation", "argument", "weights", "limit"])
+def test_saved_replies_are_not_reused_by_another_run(change, server, root, tmp_path, monkeypatch):
+    weights = tmp_path / "checkpoint" / "model.safetensors"
+    weights.parent.mkdir()
+    weights.write_text("old")
+    same = {"name": weights.parent, "output": weights.parent / "results"}
+    server.model = failing_on("7, question 2")
+    evaluate(server, **same)
+    server.requests.clear()
+    evaluate(server, **same)
+    assert len(server.requests) == 1
+
+    if change == "seed":
+        monkeypatch.setenv("MMAD_SEED", "1")
+    if change == "weights":
+        weights.write_text("new")
+    changed = {
+        "generation": {"gen_kwargs": "max_new_tokens=9"},
+        "argument": {"extra": ",enable_thinking_kwarg=True"},
+        "limit": {"limit": 40},
+    }
+    server.model, server.requests = knows_the_answer, []
+    evaluate(server, **same, **changed.get(change, {}))
+    assert len(server.requests) == 40
+    assert len(unfinished(tmp_path)) == 1  # The first run can still be finished.
+
+
+def test_a_full_disk_stops_the_run_and_loses_only_the_last_round(
+    server, large_root, tmp_path, monkeypatch
+):
+    def fill_up(descriptor):
+        if len(server.requests) > 100:
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fill_up)
+        with pytest.raises(MMADError, match="No space left"):
+            evaluate(server, output=tmp_path)
+    assert scores(evaluate(server, output=tmp_path))["accuracy"] == 100
+    assert 600 < len(server.requests) <= 600 + 256
+
+
+def test_an_output_path_that_cannot_be_written_stops_before_any_request(server, root):
+    with pytest.raises(MMADError, match="Cannot write"):
+        evaluate(server, output=root / "mmad.json")
+    assert not server.requests
+
+
+def test_without_an_output_path_the_user_is_told_first(server, root, notices):
+    server.model = lambda request: "nothing will be kept" in notices.text and "Dent."
+    assert scores(evaluate(server, limit=1))["no_answer"] == 0
+
+
+def test_a_dead_endpoint_stops_early_with_its_message(server, large_root):
+    server.model = failing_on("question")
+    arguments = server.arguments().replace("max_retries=1", "max_retries=5")
+    with pytest.raises(MMADError, match="Bad day for EMPTY"):
+        evaluate(server, model_args=arguments)
+    assert len(server.requests) <= 300
+
+
+def test_saving_does_not_starve_a_wide_back_end(server, large_root, tmp_path):
+    everyone = threading.Barrier(100, timeout=30)
+
+    def model(request):
+        everyone.wait()  # Unless 100 requests are always under way, this fails them.
+        return knows_the_answer(request)
+
+    server.model = model
+    assert scores(evaluate(server, output=tmp_path, extra=",num_concurrent=100"))["accuracy"] == 100
+
+
+def test_the_cache_keeps_no_failure_and_remembers_a_cut_off(server, root, tmp_path, monkeypatch):
+    failing = failing_on("question 2")
+    server.model = lambda request: (
+        ("I see a rusty", 2048) if "n 1" in request.question else failing(request)
+    )
+    cached = {"use_cache": str(tmp_path / "cache")}
+    assert scores(evaluate(server, **cached))["no_answer"] == 40
+    server.model, server.requests = knows_the_answer, []
+    assert scores(evaluate(server, **cached))["no_answer"] == 20
+    assert len(server.requests) == 8
+
+    monkeypatch.setenv("MMAD_MAX_PIXELS", "2000")  # The prompts' text stays the same.
+    assert scores(evaluate(server, **cached))["no_answer"] == 0
+
+
+def test_a_cut_off_reply_is_no_guess_and_no_failure(server, root, tmp_path, capsys):
+    replies = [
+        ("B. Since the surface", 16),
+        ("Looking closely, the rusty patch and", 16),
+        ("Looking closely, it seems rusty", 15),
+        (None, 16),
+        ("\ud800\x00", 1),
+    ]
+    server.model = lambda request: replies[int(request.question[-2])]
+    results = evaluate(server, output=tmp_path, limit=5, gen_kwargs="max_new_tokens=16")
+    records = stored(tmp_path)[1]
+    assert [record["cut_off"] for record in records] == [True, True, False, True, False]
+    assert [record["letter"] is None for record in records[:4]] == [False, True, False, True]
+    assert results["mmad"]["mmad"]["failed_requests"] == 0
+    assert "3 replies were cut off" in (printed := capsys.readouterr().out)
+    assert "--gen_kwargs max_new_tokens=2048" in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "greedy"),
+    [("qwen-grpo1", True), ("me/llava-o1", True), ("run_o3/qwen", True), ("o3-mini", False)],
+)
+@pytest.mark.parametrize("simple", [False, True])
+def test_only_real_reasoning_apis_are_sampled_and_never_silently(
+    name, greedy, simple, server, root, notices
+):
+    evaluate(server, name=name, limit=1, force_simple=simple)
+    body = server.requests[0].body
+    assert (body["model"], body.get("temperature")) == (name, 0 if greedy else None)
+    assert ("sampled" in notices.text) != greedy
+
+
+def test_the_token_budget_and_the_usage_totals_span_the_rounds(server, large_root):
+    results = evaluate(server, max_tokens=11 * 400, extra=",num_concurrent=1")
+    assert len(server.requests) == results["usage"]["total"]["n_api_calls"] == 400
+    assert results["mmad"]["mmad"]["failed_requests"] == 200
+
+
+def test_no_key_is_stored(server, root, tmp_path, capsys):
+    failing = failing_on("question 2")
+    server.model = lambda request: request.key if "n 1" in request.question else failing(request)
+    arguments = server.arguments().replace("EMPTY", KEY)
+    evaluate(server, output=tmp_path / "out", model_args=arguments, use_cache=str(tmp_path / "out"))
+    assert server.requests[0].key == KEY
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert unfinished(tmp_path)
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+    assert KEY not in capsys.readouterr().out
