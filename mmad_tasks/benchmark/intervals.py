@@ -41,8 +41,14 @@ def ci95(run: Run) -> tuple[float, float]:
         best = max(fits, key=fits.__getitem__)
         records = [score_boxes(record, record.reply, best) for record in records]
     if run.info.protocol.asks == "boxes":
-        return _middle(box_scores(_resampled(box_tally(records).by_image))[:, 0])
-    return _middle(metrics.headline(_resampled(metrics.tally(metrics.verdicts(records)).by_image)))
+        return interval(box_tally(records).by_image, lambda counts: box_scores(counts)[..., 0])
+    return interval(metrics.tally(metrics.verdicts(records)).by_image, metrics.headline)
+
+
+def interval(
+    by_image: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
+) -> tuple[float, float]:
+    return _middle(score(_resampled(by_image)))
 
 
 def paired(a: np.ndarray, b: np.ndarray, scores: Scores) -> list[Difference]:

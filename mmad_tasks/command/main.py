@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import json
 import math
 import os
@@ -23,6 +24,9 @@ _JSON = "print one JSON object and nothing else"
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     show_notices()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's name may not fit the encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # More only slow a busy machine down.
     gc.disable()  # Records hold no cycles, and scanning them takes a third of the reading time.
     try:
         arguments.act(arguments)

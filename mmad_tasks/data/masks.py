@@ -70,7 +70,7 @@ def manifest_from_masks(
 
 def _mask_files(root: Root, keys: list[str], paths: dict[str, str]) -> dict[str, list[str]]:
     """The masks of each image that has any. The others are left out, with a notice."""
-    named = {key: files for key, path in paths.items() if (files := _named_masks(root, path))}
+    named = {key: found for key, path in paths.items() if (found := _named_masks(root, path))}
     originals = {
         key: [file] for key in keys if key not in named and (file := _original_mask(root, key))
     }
@@ -83,12 +83,12 @@ def _mask_files(root: Root, keys: list[str], paths: dict[str, str]) -> dict[str,
         )
     if originals:
         log.info(
-            "%d images lack their DS-MVTec masks, so MVTec AD's own were used. DS-MVTec relabels "
-            "them, so some boxes may differ from the official ones.",
+            "Used MVTec AD's own masks where DS-MVTec's are missing: %d. DS-MVTec relabels the "
+            "images, so some boxes may differ from the official ones.",
             len(originals),
         )
     if lacking := [key for key in keys if key not in files]:
-        log.info("Left out %d images that have no mask, such as %r.", len(lacking), lacking[0])
+        log.info("Left out the images with no mask: %d, such as %r.", len(lacking), lacking[0])
     return {key: files[key] for key in keys if key in files}
 
 

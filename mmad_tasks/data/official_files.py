@@ -34,6 +34,9 @@ _PREFIX = re.compile(r"\s*Question(?: \d+)?: ")
 _OPTION = re.compile(r"\n([A-E])\. ")
 # For a file that gives no options: the letters that the official scorer accepts.
 _UNKNOWN_OPTIONS = dict.fromkeys("ABCDE", "")
+_ONLY_ANSWERS_ARE_LISTS = (
+    " A JSON list is read as an official answers file. Other runs have one object a line."
+)
 
 Coordinate = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
@@ -49,6 +52,7 @@ class _Answer(BaseModel, coerce_numbers_to_str=True):
     question_type: str
     correct_answer: str
     gpt_answer: str | None
+    no_answer: str | None = None  # `mmad submit` sets it where a wrong letter stands for none.
 
 
 class _Prediction(BaseModel):
@@ -67,8 +71,7 @@ def read_answers(text: str, path: Path) -> Run:
         raise MMADError(f"{path}, line 1: the list of answers is empty.")
     if invalid := sum(record.letter is None for record in records):
         log.info(
-            "%s: %d of %d answers are invalid and count as wrong. The official script drops them.",
-            *(path, invalid, len(records)),
+            "%s: %d of %d answers are invalid. They count as wrong.", path, invalid, len(records)
         )
     named = _FILE_NAME.fullmatch(path.stem)
     shots = named[1] if named else "unknown"
@@ -107,10 +110,12 @@ def _answer_records(text: str, path: Path) -> list[QuestionRecord]:
                     f"{where}: a duplicate of entry {first + 1} ({answer.image}). Remove one."
                 )
         except MMADError as error:
-            raise MMADError(f"{path}, line {line_of_entry(text, index)}, {error}") from None
+            line, hint = line_of_entry(text, index), "" if records else _ONLY_ANSWERS_ARE_LISTS
+            raise MMADError(f"{path}, line {line}, {error}{hint}") from None
         repeated += first != index
         asked[answer.image] += 1
-        records.append(_answered(question, answer.gpt_answer or ""))
+        given = None if answer.no_answer else answer.gpt_answer
+        records.append(_answered(question, given or ""))
     if repeated:
         log.info("%s: %d questions are duplicates within their image. All count.", path, repeated)
     return records
@@ -143,8 +148,7 @@ def _question(answer: _Answer, number: int, where: str) -> Question:
 def _answered(question: Question, given: str) -> QuestionRecord:
     """A runner has already picked a letter, so what names no option is not guessed at."""
     record = score_question(question, given)
-    is_word = len(given.split()) == 1 and record.rule != "option_text"
-    if record.rule == "closest" or (is_word and given.strip(" \n.()*").upper() != record.letter):
+    if record.rule == "closest":
         return replace(record, letter=None, rule="invalid", correct=False)
     return record
 

@@ -94,10 +94,8 @@ def _read_file(path: Path, box_format: str | None) -> Run:
     start = text[:1000].lstrip()
     if start.startswith("["):
         return official_files.read_answers(text, path)
-    if start.partition("\n")[0].strip() == "{":  # One object over many lines, so not JSON Lines.
-        line, first = 1, parse_json(text, path)
-    else:
-        line, first = next(json_lines(text, path))
+    one_object = start.partition("\n")[0].strip() == "{"  # Over many lines, so not JSON Lines.
+    line, first = (1, parse_json(text, path)) if one_object else next(json_lines(text, path))
     keys = first.keys() if isinstance(first, dict) else set()
     if keys & {"image_path", "pred_boxes"}:
         return official_files.read_predictions(text, path)
@@ -106,7 +104,7 @@ def _read_file(path: Path, box_format: str | None) -> Run:
             f"{path} holds only totals, and no records of an MMAD task with its time stamp lie "
             f"beside it. {_KINDS}"
         )
-    if run := own_files.read_own(text, path, box_format):
+    if not one_object and (run := own_files.read_own(text, path, box_format)):
         return run
     raise MMADError(f"{path}, line {line}: not the start of an MMAD run. {_KINDS}")
 
