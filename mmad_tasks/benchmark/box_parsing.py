@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mmad_tasks.benchmark.replies import is_failure, without_reasoning
 
-PARSER_VERSION = 1  # In every signature. Raise it with any change that can move a score.
+PARSER_VERSION = 2  # In every signature. Raise it with any change that can move a score.
 
 
 @dataclass(frozen=True)
@@ -157,9 +157,11 @@ _POINT = re.compile(
     rf"|\bx ?= ?{_NUMBER}, ?y ?= ?{_NUMBER}"
 )
 _POLYGON = re.compile(rf"\[{_XY}\](?:,\s?\[{_XY}\]){{2,}}")
+_FIRST_CORNER = re.compile(r"(?:top|upper)[-_ ]?left")
+_LAST_CORNER = re.compile(r"(?:bottom|lower)[-_ ]?right")
 _OTHER_CORNER = re.compile(r"(?:top|upper)[-_ ]?right|(?:bottom|lower)[-_ ]?left")
 _SECOND_CORNER = re.compile(
-    r'^\s?[-–—,→>到至]{0,2}\s?$|(?:bottom|lower)[-_ ]?right|右下|x_?(?:2|max)|"(?:end|max|br|p2)"'
+    r'^\s?[-–—,→>到至]{0,2}\s?$|右下|x_?(?:2|max)|"(?:end|max|br|p2)"'
     r"|^[^.]*\b(?:to|end(?:s|ing)? at)(?: [a-z]+)?\s?$|^[^.]*(?:top|upper)[- ]left[^.]*\band ?$"
 )
 _TWO_CORNERS = re.compile(r"between|corners|box|bounded")
@@ -173,12 +175,17 @@ def _corner_pairs(text: str) -> Iterator[_Found]:
     text = _POLYGON.sub(lambda polygon: "_" * len(polygon[0]), text)
     for point, lead, written in _in_context(_POINT, text):
         if first and (
-            _SECOND_CORNER.search(lead)
+            _LAST_CORNER.search(lead)
+            or _SECOND_CORNER.search(lead)
             or (_TWO_CORNERS.search(first_lead) and lead.strip() == "and")
         ):
             if any(first.numbers) or lead == "," or not _FRAME.search(first_lead):
                 numbers = [*first.numbers, *point.numbers]
                 yield first._replace(numbers=numbers, named_axes="x" in written)
+            first = None
+        elif first and _FIRST_CORNER.search(lead) and _LAST_CORNER.search(first_lead):
+            numbers = [*point.numbers, *first.numbers]
+            yield first._replace(numbers=numbers, named_axes="x" in written)
             first = None
         elif not (first and _OTHER_CORNER.search(lead)):  # Of four corners, two are not needed.
             first, first_lead = point, lead
@@ -201,7 +208,8 @@ _ROLE_NAMES = {
 _ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names.split()}
 _CUT_OFF = "", ".", "e", "e-"  # What is left after the digits when a reply ends within a number.
 _NAMED_VALUE = re.compile(
-    rf'(?<![\w-])(?P<name>[a-z][\w-]{{0,15}})"? ?[:=>]\s?"?(?P<number>{_NUMBER})'
+    rf"(?<![\w-])(?P<name>[a-z][\w-]{{0,15}})"
+    rf'(?:"? ?[:=>]|(?: edge)? (?:is at|is|at))\s?"?(?P<number>{_NUMBER})'
     r'|\},\s?"size":\s?\{'  # Passed over, which joins a position to the size after it.
     r"|[{}]|\.\s"
 )

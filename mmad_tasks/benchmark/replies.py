@@ -7,7 +7,8 @@ import re
 _FAILURE = re.compile(
     r"""\s*(?:
         \[(?:LMMS_EVAL_[A-Z_]+ | SAFETY_BLOCKED | GENERATION_FAILED\] | ERROR\])
-      | Error:\s | Error\ code:\ \d
+      | (?:API\ |[A-Z][A-Za-z]{1,30})?Error:\s | Error\ code:\ \d
+      | Failed\ to\ (?:obtain|get|generate)\ (?:an?\ )?(?:answer|response)
       | can\ only\ concatenate\ str\b                              # async_openai, after a tool call
       | Batch\ failed\Z                                            # batch_gpt4
       | Can\ not\ infer\ the\ answer\.\Z                           # llava_onevision_moviechat

@@ -17,7 +17,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['id']}-{case['kind']}")
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["kind"])
 def test_labelled_reply(case):
     assert parse_boxes(case["reply"]) == case["expected"]
 

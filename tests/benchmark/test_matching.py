@@ -1,3 +1,5 @@
+"""The replies in `tests/cases/choices*.jsonl` are model-written and model-labelled."""
+
 import json
 from pathlib import Path
 

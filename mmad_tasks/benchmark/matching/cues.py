@@ -9,6 +9,7 @@ CONCLUSION = pattern(r"""
     |all things considered|to sum|verdict|ultimately|consequently|on balance|all in all
     |taken together|result:)|因此|所以|综上|故
 """)
+CONDITION = re.compile(r"\b(?:if(?! i ha)|were it|had it|otherwise)\b")
 
 
 def _behind(*phrases: str) -> re.Pattern[str]:
@@ -25,11 +26,11 @@ def _ahead(*phrases: str) -> re.Pattern[str]:
 # Up to five words that do not start a new thought.
 _A_FEW_WORDS = r"""(?: (?!(?:but|so|and|then|thus|hence|therefore|except|than|because|just|only)\b)
     [\w'-]+){0,5}"""
-_NOT = (
-    r"\b(?:not(?! only| sure| certain)|no(?! doubt)|never|neither|nor|without|cannot|nothing)|n't"
-)
+_NOT = r"""\b(?:not(?! only| sure| certain)|no(?! doubt)|never|neither|nor|without|cannot|nothing
+    |none of|unlikely to)|n't"""
 _EARLIER_VIEW = r"""\b(?:going to (?:say|pick|choose|answer)|thought|(?:first|was) lean\w+
-    |(?:initially|at first|first glance),?|(?:first|initial) (?:guess|instinct|impression))"""
+    |(?:initially|at first|first glance),?
+    |(?:first|initial) (?:guess|instinct|impression|answer|choice))"""
 _SUPPOSITION = r"""\b(?:whether|if|(?:might|may) (?:think|say|pick)|there should be
     |should (?:have|show)|expected)"""
 _DISMISSAL = r"""\b(?:rul\w+ out|eliminat\w+|exclud\w+|reject\w*|discard\w*|dismiss\w*|argue for
@@ -38,7 +39,7 @@ _CONTRAST = r"""\b(?:unlike|rather than|instead of|as opposed to|(?:better|more 
     |free (?:of|from)|absence of|(?:left|right) of|(?:away|far) from|opposite)"""
 _CHOOSING = r"""\b(?:go(?:ing)? with|go for|lean\w*(?: towards?| to)?|choos\w+|pick\w*|select\w*
     |prefer|opt for|settle on|stick\w* with|say|guess|vote for|make that
-    |(?:change|switch)\w*(?: \w+){0,2} to)"""
+    |(?:chang|switch|revis)\w*(?: \w+){0,2} to)"""
 _INFERRING = r"""\b(?:leav\w+(?: us with| only)?|left with|points? to|correspond\w+ to|must be
     |has to be|should be|total(?: of| is|:)?|making|makes|giving|gives)|[=→]|->"""
 _RANKING = r"""\b(?:best|closest|better|most \w+|only|correct|right|main|primary|remaining)\b
@@ -53,6 +54,7 @@ REJECTED_BEHIND = _behind(
     f"(?:{_DISMISSAL}|{_CONTRAST})(?: (?:options?|both|any))?",
     "不是|不选|排除|并非|而非",
 )
+EXCEPTED_BEHIND = _behind(r"\b(?:except(?: for)?|other than|apart from|(?:all|everything) but)")
 CONCEDED_BEHIND = _behind("^(?:while|although|though|even though) [^,]*")
 CONCLUDED_BEHIND = _behind(_CHOOSING, _INFERRING, _RANKING, "[应故]该?[选是为]|选择?")
 SUPPORTED_BEHIND = _behind(_ASSERTING, "[是为]")
@@ -68,7 +70,7 @@ _WRONG = r"""(?:incorrect|wrong|false|unlikely|less\b|impossible|implausible|irr
 _DOES_NOT = r"""(?:(?:also|both|all|clearly) )?
     (?:(?:is|are|was|does|do|can|would|seems?)(?: \w+ly| also)? ?(?:not|n't)\b
     |can't|won't|fails?\b|contradicts?|makes no|would (?!be (?:the|my|correct)))"""
-_QUERIED_OR_STRUCK = r"""^[)"']?\?|^ ?[-—:] ?no(?:[.,;]|$)|^-(?:free|like)\b|[✗✘❌×]"""
+_QUERIED_OR_STRUCK = r"""^[)"']?\?|^ ?[-—:]? ?no(?:[.,;]|$)|^-(?:free|like)\b|[✗✘❌×]"""
 _CORRECT = r"""(?:correct|right(?! \w)|(?:right|final|best) (?:answer|choice|option|one)|answer
     |choice)\b(?! (?:if|only|when)\b)"""
 _BEST = r"""(?:best|closest|better|most \w+|more (?:likely|accurate|plausible|precise)|only

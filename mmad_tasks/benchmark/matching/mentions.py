@@ -21,7 +21,7 @@ class Mention(NamedTuple):
 
 # A lone letter, but not one of "C-shaped", "USB-C", "I'd", "e.g.", "N/A" or "20 °C".
 _LETTER = pattern(r"""
-    [a-z](?![a-z0-9])(?<![a-z0-9°\\].)(?<![a-z]['.-].)(?<!\bn/.)
+    (?<![a-z0-9°\\])[a-z](?![a-z0-9])(?<![a-z]['.-].)(?<!\bn/.)
     (?!-[a-z]{2}|\.[a-z]\.|'[a-z])[)\]"']?
 """)
 _LABEL = re.compile(r"""(?:(?P<word>options? |choices? |选项)[(\["']?|[(\["'])$""")
@@ -29,7 +29,8 @@ _NAMES_A_THING = pattern(r"""
     \b(?:character|vitamin|type|grade|pad|part|component|capacitor|resistor|wire
     |terminal|slot|point|side|panel|port|connector|compartment|item|object|label|brand|batch|line
     |class|size|series|model|image|picture|figure|sample|region|area|zone|section|row|column|pin
-    |usb|labell?ed|marked|printed|stamped|embossed|engraved|capital|an?|the) ["']?$
+    |position|location|marker|usb|labell?ed|marked|printed|stamped|embossed|engraved
+    |capital|an?|the) ["']?$
 """)
 # "The letter D on the pill" is a thing too, but "the letter D." is an answer.
 _PRINTED_LETTER = pattern(r"""
@@ -120,14 +121,14 @@ def _letters(text: str, lower: str, options: Options) -> Iterator[Mention]:
 def _is_option_letter(text: str, lower: str, start: int, option: str) -> bool:
     """Whether a lone letter is neither part of a name, as in "vitamin C", nor the article."""
     behind, end = max(start - 18, 0), start + 1
-    if _NAMES_A_THING.search(lower, behind, start):
-        return False
-    if _PRINTED_LETTER.search(lower, behind, end + 16):
-        return False
-    if lower[start] not in "ai" or not _WORD_AHEAD.match(lower, end):
-        return True
-    is_label = text[start] == "A" and _quote_follows(lower, end, option)
-    return is_label or _AFTER_LETTER_A.match(lower, end) is not None
+    if lower[start] in "ai" and _WORD_AHEAD.match(lower, end):
+        is_label = text[start] == "A" and _quote_follows(lower, end, option)
+        if not is_label and not _AFTER_LETTER_A.match(lower, end):
+            return False
+    return not (
+        _NAMES_A_THING.search(lower, behind, start)
+        or _PRINTED_LETTER.search(lower, behind, end + 16)
+    )
 
 
 def _quote_follows(lower: str, end: int, option: str) -> bool:
@@ -174,7 +175,7 @@ def _in_rows(lower: str, found: list[Mention]) -> Iterator[Mention]:
     for mention in found[1:]:
         joiner = _JOINER.fullmatch(lower, row.end, max(mention.start, row.end))
         # A comma alone also parts two clauses, as in "not A, B fits better".
-        new_clause = joiner and not joiner["word"] and _starts_clause(lower, mention)
+        new_clause = joiner and not joiner["word"] and _starts_clause(lower, row, mention)
         if joiner and not new_clause and row.by_letter == mention.by_letter:
             letters = tuple(dict.fromkeys(row.letters + mention.letters))
             row = row._replace(end=mention.end, letters=letters)
@@ -184,7 +185,10 @@ def _in_rows(lower: str, found: list[Mention]) -> Iterator[Mention]:
     yield row
 
 
-def _starts_clause(lower: str, mention: Mention) -> bool:
+def _starts_clause(lower: str, row: Mention, mention: Mention) -> bool:
+    is_denied = len(row.letters) == 1 and lower.endswith(("not ", "n't "), 0, row.start)
+    if is_denied and lower[mention.end : mention.end + 1] in ("", ".", "\n"):  # "Not B, D."
+        return True
     if lower.startswith((" and ", " or ", " nor ", " are "), mention.end):
         return False
     return _WORD_AHEAD.match(lower, mention.end) is not None

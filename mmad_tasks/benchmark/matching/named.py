@@ -2,15 +2,22 @@
 
 import re
 
-from mmad_tasks.benchmark.matching.closest import fullest_option
+from mmad_tasks.benchmark.matching.closest import combined_option, fullest_option
+from mmad_tasks.benchmark.matching.cues import CONDITION
 from mmad_tasks.benchmark.matching.mentions import Mention, find_mentions
 from mmad_tasks.benchmark.matching.result import Match, Options
 from mmad_tasks.benchmark.matching.stance import Stance, stances, starts_line
-from mmad_tasks.benchmark.matching.text import around
+from mmad_tasks.benchmark.matching.text import around, pattern
+
+_LABEL_CHARS = 60  # Room for the labels and joining words around two options.
 
 _STANDS_ALONE = re.compile(r"(?<=\))|[.,:;!\n(]| [-—(]| because| since|[^\x00-\x7f]|\Z")
-_ALL_OPTIONS = re.compile(r"all (?:of )?(?:the )?(?:above|these|them)", re.IGNORECASE)
-_CAPITAL = re.compile(r"\b[A-Z]\b")
+# What may follow an opening answer in a reply that was cut off: a full stop, or its reason.
+_SETTLED = pattern(r"""
+    (?<=[.!])|[.!\n]|\Z|,? (?:because|since|as|which|is (?:visible|present))\b
+    |(?:(?<=yes)|(?<=no))[,;]
+""")
+_ALTERNATIVE = re.compile(r"\W*(?:or|maybe|perhaps|possibly|unless|if)\b")
 
 
 def meant_letter(mention: Mention, text: str, options: Options) -> str | None:
@@ -23,17 +30,15 @@ def meant_letter(mention: Mention, text: str, options: Options) -> str | None:
         return fullest_option(mention.letters[0], sentence, options)
     if " or " in text[mention.start : mention.end]:
         return None
-    for letter, option in options.items():
-        is_all = _ALL_OPTIONS.match(option) and named == set(options) - {letter}
-        is_both = option.lower().startswith("both") and named == set(_CAPITAL.findall(option))
-        if is_all or is_both:
-            return letter
-    return None
+    return combined_option(named, options)
 
 
-def opening(text: str, options: Options) -> Match | None:
+def opening(text: str, options: Options, *, cut_off: bool = False) -> Match | None:
     """The option that the reply opens with, unless that starts a list or is at once rejected."""
-    mentions = find_mentions(text, options)
+    # Only the starts of lines matter, so a long explanation need not be searched.
+    room = 2 * max(map(len, options.values())) + _LABEL_CHARS
+    starts = "\n".join(line[:room] for line in text.split("\n"))
+    mentions = find_mentions(starts, options)
     if not mentions:
         return None
     first, *others = mentions
@@ -43,9 +48,23 @@ def opening(text: str, options: Options) -> Match | None:
     is_long = text.count(" ", first.start, first.end) >= 2
     if not (is_long or _STANDS_ALONE.match(text, first.end)):
         return None
-    if _starts_list(text, first, others) or stances(text, [first]) == [Stance.REJECTED]:
+    if _starts_list(starts, first, others) or stances(text, [first]) == [Stance.REJECTED]:
+        return None
+    if cut_off and not _is_settled(text.lower(), first):
         return None
     return _match(first, meant_letter(first, text, options))
+
+
+def _is_settled(lower: str, first: Mention) -> bool:
+    """Whether an opening is an answer even though we cannot see how the reply would have ended."""
+    if _ALTERNATIVE.match(lower, first.end):
+        return False
+    if not first.by_letter:
+        return _SETTLED.match(lower, first.end) is not None
+    # A review of the options starts at A, as "A. Dent: ..." or under the heading "Option A".
+    is_heading = lower.startswith("option") and not lower.startswith(".", first.end)
+    has_remark = lower.startswith((":", " -", " —"), first.end)
+    return first.letters != ("A",) or not (is_heading or has_remark)
 
 
 def _starts_list(text: str, first: Mention, others: list[Mention]) -> bool:
@@ -57,6 +76,8 @@ def _starts_list(text: str, first: Mention, others: list[Mention]) -> bool:
         return second.by_letter == first.by_letter and goes_on
     if ":\n" in text[first.end + 1 : second.start]:  # A heading, such as "Why not the others:".
         return False
+    if all(text.startswith("Option", m.start) for m in (first, second)):
+        return (first.letters[0], second.letters[0]) == ("A", "B")
     items = [m.letters for m in others if m.by_letter and starts_line(text, m)]
     return first.letters == ("A",) and items[:1] == [("B",)] and first.letters not in items
 
@@ -94,8 +115,13 @@ class Survey:
         ]
 
     def declared(self) -> Match | None:
-        """The last letter that is said to be correct."""
-        letters = [k for m, s, k in self._candidates if m.by_letter and s == Stance.DECLARED]
+        """The last letter that is said, with no "if", to be correct."""
+        letters = [
+            letter
+            for mention, stance, letter in self._candidates
+            if mention.by_letter and stance == Stance.DECLARED
+            if not CONDITION.search("".join(around(self.text, mention.start, mention.end)).lower())
+        ]
         return Match(letters[-1], "stated") if letters else None
 
     def favoured(self) -> Match | None:

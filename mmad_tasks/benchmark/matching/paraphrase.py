@@ -18,16 +18,19 @@ _ANSWER = r"""help|assist|answer|comply|provide|determin|tell|say|decide|choose|
 # "I cannot see any defect" is an answer, so seeing counts only when its object is the image.
 _SEE_THE_IMAGE = r"""(?:see|identify|open|load|read)(?: or \w+)?
     [ ](?:the |any |an |your |these |this )?(?:\w+ )?(?:image|picture|photo|attach)"""
-_NO_IMAGE = r"""\bno image|\b(?:don't|do not) see (?:an|any|the) (?:\w+ )?image
+_NO_IMAGE = r"""\bno (?:image|picture|photo)|\b(?:don't|do not) see (?:an|any|the) (?:\w+ )?image
     |\bimages? (?:\w+ ){0,2}(?:not|n't|failed to) (?:been )?(?:load|provid|attach|come)
     |\bplease (?:provide|upload|share|attach)"""
 _DO_NOT_KNOW = r"""\b(?:don't|do not) (?:know|have (?:enough|access|sufficient))
-    |\b(?:not enough|insufficient) (?:\w+ )?information|\bi(?:'m| am) (?:not sure|unsure)"""
+    |\b(?:not enough|insufficient) (?:\w+ )?information|\bi(?:'m| am) (?:not sure|unsure)
+    |\b(?:need|require) (?:more|additional|a clearer|a better) (?:info|context|detail|image|photo)
+    |\btoo (?:blurr\w+|dark|small|unclear|low\S*) (?:for me )?to (?:answer|tell|say|judge|determ)"""
 _REFUSAL = pattern(rf"""
     {_CANNOT} (?:{_ANSWER}|{_SEE_THE_IMAGE})|{_NO_IMAGE}|{_DO_NOT_KNOW}
     |\bas an ai\b|\bi (?:must decline|refuse)
     |无法(?:回答|判断|确定|查看|提供|识别图|处理|帮)|不能(?:回答|提供|帮)
 """)
+_APOLOGY = pattern(r"\b(?:sorry|apolog\w+|i'm afraid)\b|抱歉|对不起")
 _REQUEST = pattern(r"\b(?:please|if you|(?:could|can) you|you (?:can|could|may)|recommend|sorry)\b")
 _CONTRAST = pattern(r"\b(?:but|however|though)\b|但")
 _UNDECIDED = pattern(r"""
@@ -47,6 +50,8 @@ def concluded(text: str, options: Options) -> Match | None:
 def described(text: str, options: Options) -> Match | None:
     """The option that the text gives in other words; None if it has nothing of any option."""
     text = _without_refusals(text)
+    if not text:
+        return None
     if pair := yes_no.yes_and_no(options):
         verdict = yes_no.reports_defect(text)
         verdict = yes_no.opening_word(text) if verdict is None else verdict
@@ -70,7 +75,7 @@ def undecided(text: str, options: Options) -> Match | None:
 
 def last_resort(text: str, options: Options) -> Match:
     """For a reply that shares no concept with any option: a refusal, or else the best guess."""
-    if _REFUSAL.search(text.lower()):
+    if _REFUSAL.search(text.lower()) or _APOLOGY.search(text.lower()):
         return Match(None, "refusal")
     if pair := yes_no.yes_and_no(options):
         return Match(pair[1] if yes_no.is_denial(text) else pair[0], "closest")

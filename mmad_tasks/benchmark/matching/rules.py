@@ -9,6 +9,7 @@ from mmad_tasks.benchmark.matching.result import Match, Options
 from mmad_tasks.benchmark.matching.statements import (
     after_correction,
     before_next_question,
+    is_taken_back,
     statements,
 )
 from mmad_tasks.benchmark.matching.text import plain, sentences
@@ -53,10 +54,16 @@ def _committed(text: str, options: Options) -> Match | None:
     """An answer that the reply has committed to, whatever might have followed."""
     if match := _exact(text, options):
         return match
-    letters, _ = _last_statement(text, options)
-    if len(letters) == 1:
-        return Match(letters[0], "stated")
-    return opening(_ends(text), options) or Survey(_ends(text), options).declared()
+    letters, rest = _last_statement(text, options, unconditional=True)
+    match = Match(letters[0], "stated") if len(letters) == 1 else None
+    if not match:
+        rest = _ends(text)
+        match = opening(rest, options, cut_off=True) or Survey(rest, options).declared()
+    # Only an option that comes straight after a correction replaces it: "Wait, no: C."
+    tail, is_firm = after_correction(rest)
+    if match and is_firm and (change := opening(tail, options, cut_off=True)):
+        return Match(change.letter, "corrected")
+    return None if is_taken_back(rest) else match
 
 
 def _finished(text: str, options: Options) -> Match:
@@ -107,9 +114,11 @@ def _exact(text: str, options: Options) -> Match | None:
     return None
 
 
-def _last_statement(text: str, options: Options) -> tuple[tuple[str, ...], str]:
+def _last_statement(
+    text: str, options: Options, *, unconditional: bool = False
+) -> tuple[tuple[str, ...], str]:
     """The letters of the last statement that names options, and the text from there on."""
-    for start, said in statements(text):
+    for start, said in statements(text, unconditional=unconditional):
         if letters := _stated_letters(said, options):
             return letters, _ends(text[start:])
     return (), ""

@@ -44,7 +44,8 @@ def starts_line(text: str, mention: Mention) -> bool:
 
 def _stance(mention: Mention, behind: str, ahead: str) -> Stance:
     if cues.REJECTED_BEHIND.search(behind) or cues.REJECTED_AHEAD.match(ahead):
-        return Stance.REJECTED
+        # "All except A are wrong" rejects the others.
+        return Stance.CONCLUDED if cues.EXCEPTED_BEHIND.search(behind) else Stance.REJECTED
     if not mention.by_letter and (
         cues.CLEARED_AHEAD.match(ahead) or cues.ABOUT_REFERENCE_BEHIND.search(behind)
     ):
@@ -81,7 +82,7 @@ def _is_last_word(lower: str, mentions: list[Mention]) -> bool:
         return False
     if behind := last_sentence(lower[: last.start]):
         return behind.endswith((", ", ": ", "- ", "— "))
-    if not earlier or any(m.letters == last.letters for m in earlier):
+    if not earlier or any(set(last.letters) <= set(m.letters) for m in earlier):
         return True
     are_items = starts_line(lower, last) and starts_line(lower, earlier[-1])
     return last.start - earlier[-1].end > 2 and not are_items

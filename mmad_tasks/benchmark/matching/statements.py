@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from mmad_tasks.benchmark.matching.cues import CONDITION
 from mmad_tasks.benchmark.matching.text import CONTEXT_CHARS, around, pattern
 
 _STATED_CHARS = 400  # Room for the longest option.
@@ -32,21 +33,26 @@ _NOT_ASSERTED = pattern(r"""
     \b(?:(?:if|whether|unless|thought|initially|at first|(?:might|may|could) \w+|tempt\w+)\b[^,;:]*
     |(?:wrong|incorrect|rejected|other|alternative|initial|previous|second.best|possible) )$
 """)
-_CONDITION = re.compile(r"\b(?:if(?! i ha)|were it|had it|otherwise)\b")
-_FIRM = r"""wait|hold on|on second thoughts?|on reflection|correction|i meant|scratch that|oops
-    |i take (?:that|it) back|my mistake|i was wrong|let me (?:reconsider|correct)|不对|等等
-    |(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)|actually,? no(?=\W )
+_RETRACTION = r"""scratch that|i take (?:that|it) back|my mistake|i was wrong|不对
+    |(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)|(?:actually|hmm|oh|wait),? no(?=\W )"""
+_FIRM = rf"""{_RETRACTION}|wait|hold on|on second thoughts?|on reflection|correction|i meant|oops
+    |or rather|make that|等等
+    |(?:let me|i (?:need to|must|should)) (?:reconsider|correct|revise)(?: that| this| myself)?
     |no(?=, (?:it's |it is )?[a-e](?:\.|$))"""
-_MILD = r"""actually|sorry|i mean|looking (?:again|closer|more closely)
+_MILD = r"""actually|sorry|i mean|hmm|then again|looking (?:again|closer|more closely)
     |(?:after|upon|on) (?:re-?(?:exam|check|consid|view)|closer|further|a (?:closer|second))\w*"""
 _CLAUSE_START = r"[.!?,;:—\n(-] ?(?:(?:but|no|oh|hmm) )?"
 _CORRECTION = pattern(rf"{_CLAUSE_START}(?:(?P<firm>{_FIRM})|{_MILD})(?![a-z])[,.:!]? ?")
+_TAKEN_BACK = pattern(f"{_CLAUSE_START}(?:{_RETRACTION})")
 # A model that does not stop goes on to invent the next question, and answers that too.
 _NEXT_QUESTION = re.compile(r"\n(?:(?:Question ?\d*|User|Human|USER):|user\n|2\. Answer:)")
 
 
-def statements(text: str) -> Iterator[tuple[int, str]]:
-    """Where each stated answer starts, and the rest of its line; the last comes first."""
+def statements(text: str, *, unconditional: bool = False) -> Iterator[tuple[int, str]]:
+    """Where each stated answer starts, and the rest of its line; the last comes first.
+
+    `unconditional` leaves out "If it is deep, the answer is C", which may be one case of several.
+    """
     lower = text.lower()
     line_end = len(lower)
     seen: set[tuple[int, str]] = set()  # Spares the work when a reply repeats itself.
@@ -59,15 +65,15 @@ def statements(text: str) -> Iterator[tuple[int, str]]:
                 continue
             seen.add(passage)
             filler = _FILLER.match(lower, cue.end())
-            if filler and _is_asserted(cue[0], *around(lower, *cue.span())):
+            if filler and _is_asserted(cue[0], *around(lower, *cue.span()), unconditional):
                 start = filler.end()
                 yield start, text[start : start + _STATED_CHARS].partition("\n")[0]
         line_end = line_start - 1
 
 
-def _is_asserted(cue: str, behind: str, ahead: str) -> bool:
+def _is_asserted(cue: str, behind: str, ahead: str, unconditional: bool) -> bool:
     """False for "I first thought the answer was" and "were it deeper, the answer would be"."""
-    if "would" in cue and _CONDITION.search(behind + ahead):
+    if (unconditional or "would" in cue) and CONDITION.search(behind + ahead):
         return False
     return not _NOT_ASSERTED.search(behind)
 
@@ -86,6 +92,11 @@ def after_correction(text: str) -> tuple[str, bool]:
     if not found:
         return "", False
     return text[found[-1].end() :], any(correction["firm"] for correction in found)
+
+
+def is_taken_back(text: str) -> bool:
+    """Whether the text calls its earlier words wrong. A mere "wait" may only lead to a check."""
+    return _TAKEN_BACK.search(text.lower()) is not None
 
 
 def before_next_question(text: str) -> str:

@@ -7,7 +7,7 @@ _ANSWER_MARKUP = re.compile(
     r"<(?:final[_ ]?)?(?:answer|choice|option)>|<\|begin_of_box\|>|\\(?:boxed|fbox) ?\{",
     re.IGNORECASE,
 )
-_TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ ]{1,30}/?>|</?[bipu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
+_TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ ]{1,30}/?>|</?[bipsu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
 _STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
 _LATEX = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2,3}|boldsymbol|quad|[()\[\],; ])")
 _DECORATION = re.compile(r"[*`#${}\x00\u200b\ufeff]")

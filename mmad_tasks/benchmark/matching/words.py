@@ -62,7 +62,7 @@ chip nick
 scratch scrape scuff abrasion gouge
 cut slit slash incision sliced
 tear torn rip
-hole puncture perforation pierced pinhole
+hole puncture perforation pierced pinhole drilled bored
 dent indentation depression
 crushed squashed smashed squeezed crumpled flattened
 bent bend crooked curved kinked bowed
@@ -91,16 +91,25 @@ appearance aesthetic cosmetic visual
 function functionality work operate performance
 fail failure malfunction
 risk danger hazard unsafe
-spoil spoilage stale rot
+spoil spoilage stale rot decay perish
 wire conductor strand
 """
 
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|[a-z]+|[^\W\d]|[,.;:!?\n]")
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ments?|ness|ing|ity|ie[sd]|e[sd]|ly|[ey]|(?<!s)s)$")
 _DOUBLED_END = re.compile(r"([a-z])\1$")
-_NOT_THERE = re.compile(r"\bnot (?:there|present|included)\b")
+# Phrases whose words mean something else apart. Each group is named for the word it stands for.
+_PHRASE = pattern(r"""
+    \b(?:(?P<missing>(?:is|are)(?: not|n't) (?:there|present|included)|not (?:there|present)
+    |left out|(?:fell|fallen|c[ao]me) off)
+    |(?P<spoil>(?:go|goes|going|gone) (?:bad|off))
+    |(?P<faded>lost (?:its |their )?colou?r|washed out)
+    |(?P<deformed>out of shape)
+    |(?P<misaligned>out of (?:place|line|position|alignment)|off.cent(?:er|re)))\b
+""")
 _NEGATED = pattern(r"""
-    n't\b|\b(?:cannot|rather than|instead of|as opposed to)\b|\bun(?=affected|changed|damaged)
+    n't\b|\b(?:cannot|rather than|instead of|as opposed to|unlikely to)\b
+    |\bun(?=affected|changed|damaged)
 """)
 _NEGATORS = frozenset({"no", "not", "never", "neither", "nor", "without", "unlike", "nothing"})
 _SCOPE_ENDS = frozenset({*",.;:!?\n", "but", "so", "because", "since", "just", "only", "while"})
@@ -116,6 +125,7 @@ def _stem(word: str) -> str:
 _CONCEPTS = {
     _stem(word): line.split()[0] for line in _SYNONYMS.splitlines() for word in line.split()
 }
+LISTED_CONCEPTS = frozenset(_CONCEPTS.values())
 
 
 @lru_cache(maxsize=4096)
@@ -124,12 +134,13 @@ def _concept(word: str) -> str:
     return _CONCEPTS.get(stem, stem)
 
 
-def concepts(text: str) -> tuple[set[str], set[str]]:
+@lru_cache(maxsize=64)  # Several rules ask about the same reply and options.
+def concepts(text: str) -> tuple[frozenset[str], frozenset[str]]:
     """The concepts that the text affirms, and those that follow a negation."""
     affirmed: set[str] = set()
     denied: set[str] = set()
     current = affirmed
-    text = _NEGATED.sub(" not ", _NOT_THERE.sub("missing", text.lower()))
+    text = _NEGATED.sub(" not ", _PHRASE.sub(lambda phrase: f"{phrase.lastgroup}", text.lower()))
     for word in _TOKEN.findall(text):
         if word in _NEGATORS:
             current = denied
@@ -137,4 +148,4 @@ def concepts(text: str) -> tuple[set[str], set[str]]:
             current = affirmed
         elif word not in _FILLER_WORDS:
             current.add(_concept(word))
-    return affirmed, denied
+    return frozenset(affirmed), frozenset(denied)

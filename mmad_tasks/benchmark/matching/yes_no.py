@@ -20,8 +20,11 @@ _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:pe
     |punctur\w+|fractur\w+|split|bulg\w+|wrinkl\w+|creas\w+|peel\w+|worn|twisted|swapped|extra
     |squ[ae]\w+ed|melted|exposed|gap|bubbles?|residue|dirty?|mou?ldy?|opened|irregular|uneven
     |differ\w*|deviat\w+|discrepanc\w+|inconsisten\w+|incorrect\w*|lacks?|faded|out of place|fails?
-    |instead of|upside down|too (?:long|short|many|few)|fewer|protrud\w+|stick\w* out"""
-_FLAWLESS = r"""flawless|faultless|pristine|good (?:condition|shape|part|product)|acceptable
+    |instead of|upside down|too (?:long|short|many|few)|fewer|protrud\w+|stick\w* out
+    |crooked|tilted|skewed|shifted|displaced|detached|distort\w+|swollen|snapped|shatter\w+|nick\w*
+    |goug\w+|scrap\w+|abrasions?|smear\w*|blotch\w*|blurr\w+|pit(?:s|ted|ting)|burrs?|flak\w+"""
+_FLAWLESS = r"""flawless|faultless|pristine|acceptable
+    |(?:good|mint|new) (?:condition|shape|part|product)
     |pass(?:es)?|within (?:\w+ ){0,2}(?:tolerance|range|limits|spec\w*|variation)|harmless
     |(?:normal|natural) (?:\w+ )?(?:variation|texture|grain|feature|part|pattern)s?
     |(?:object|product|item|query|query image) (?:is|looks|appears|seems)(?: to be)? (?:normal|fine)
@@ -30,12 +33,13 @@ _FLAWLESS = r"""flawless|faultless|pristine|good (?:condition|shape|part|product
 _SOUND = r"""normal|fine|intact|good|ok|okay|perfect\w*|undamaged|unbroken|unblemished|identical
     |same|match\w*|consistent with (?:the|it)|uniform\w*|clean|smooth|as expected|as it should
     |in order|in place|proper\w*|correct\w*|alike|like the|similar|conforms?
-    |excellent|great|meets|satisfactory|complete|straight|aligned|sealed|centered"""
+    |excellent|great|meets|satisfactory|complete|straight|aligned|sealed|centered|looks? right"""
 _SIGN = pattern(rf"""
-    (?P<flawless>\b(?:\w+[- ]free\b(?! of| from)|non-?defective|{_FLAWLESS})\b|合格)
-    |(?P<defect>\b(?:{_DEFECT})\b|缺陷|异常|瑕疵|问题|损坏)
-    |(?P<finding>\b(?:{_FINDING})\b|划痕|裂|破损|污|缺失|变形)
-    |(?P<sound>\b(?:{_SOUND})\b|正常|完好|一致)
+    (?<![a-z])(?:
+    (?P<flawless>(?:[a-z]+[- ]free\b(?! of| from)|non-?defective|{_FLAWLESS})\b|合格)
+    |(?P<defect>(?:{_DEFECT})\b|缺陷|异常|瑕疵|问题|损坏)
+    |(?P<finding>(?:{_FINDING})\b|划痕|裂|破损|污|缺失|变形)
+    |(?P<sound>(?:{_SOUND})\b|正常|完好|一致))
 """)
 _NEGATION = pattern(r"""
     \b(?:no(?! doubt| question)|not(?! only)|never|none|nothing|neither|nor|without|cannot|unable
@@ -65,7 +69,7 @@ _REFERENCE = pattern(r"""
 _BESIDE_THE_POINT = pattern(r"""
     \b(?:whether|if|let me|let's|need to|(?:check|look|inspect|search|scan)\w* (?:\w+ ){0,3}for
     |to (?:determine|identify|check|decide|detect)|(?:could|might|may) include|possible defects
-    |otherwise|the rest|(?<!each )other(?! than)|else|elsewhere|further|would)\b|\?
+    |otherwise|the rest|(?<!each )other(?! than)|else|elsewhere|further|would(?! pass| fail))\b|\?
     |\b(?:differences?|variations?) in (?:the )?(?:light|angle|position|rotation|image|brightness)
     |^\W*(?:in )?the (?:reference|first image)(?!.*(?:query|second|both))
 """)
@@ -113,7 +117,7 @@ def _verdict(lines: list[str]) -> bool | None:
     general: bool | None = None
     details: list[bool] = []
     for after_contrast, clause in _clauses(lines):
-        if _BESIDE_THE_POINT.search(clause):
+        if not _SIGN.search(clause) or _BESIDE_THE_POINT.search(clause):
             continue
         clause = _FLAWS_ABSENT.sub(r"no \1", _DOUBLE_NEGATION.sub("", clause))
         negation = _NEGATION.search(clause)
