@@ -1,0 +1,43 @@
+"""One run on the page, with what every section needs to know about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from mmad_tasks.benchmark.box_metrics import fitting_format, format_fits
+from mmad_tasks.benchmark.intervals import ci95
+from mmad_tasks.benchmark.records import Run
+from mmad_tasks.benchmark.summary import run_metrics
+
+
+@dataclass
+class Entry:
+    number: int  # From 1. It tells runs apart where names are alike and colours are not seen.
+    run: Run
+
+    @property
+    def kind(self) -> str:
+        protocol = self.run.info.protocol
+        return "probe" if protocol.dataset == "probe" else protocol.asks
+
+    @property
+    def generated(self) -> bool:
+        return self.run.info.protocol.dataset != "mmad"
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return run_metrics(self.run)
+
+    @property
+    def headline(self) -> str:
+        """The name of the first score."""
+        return next(iter(self.scores))
+
+    @cached_property
+    def interval(self) -> Sequence[float]:
+        return ci95(self.run)
+
+    @property
+    def fitting_format(self) -> str | None:
+        """The verdict of a probe."""
+        return fitting_format(format_fits(self.run.records))
