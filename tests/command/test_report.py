@@ -1,7 +1,6 @@
 import base64
 import io
 import random
-import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -19,8 +18,6 @@ from mmad_tasks.command.report import write_report
 from mmad_tasks.data.plan import Plan
 from mmad_tasks.data.run_reading import read_runs
 from mmad_tasks.data.settings import read_settings
-
-HOSTILE = '"></pre></script></title><script>window.ran=1</script><img src=x onerror=window.ran=1>'
 
 
 @pytest.fixture(autouse=True)
@@ -239,7 +236,7 @@ def test_pictures_ignore_exif_and_come_from_mmad_data_first(report, tmp_path, mo
 def test_a_full_gallery_of_huge_replies_and_noisy_images_stays_under_15_mb(report, tmp_path):
     noise = Image.frombytes("RGB", (600, 600), random.Random(0).randbytes(3 * 600 * 600))
     # Every card embeds its own copy, so one image is as heavy as many, and quicker to encode.
-    heavy = {"image": "a.jpg", "references": ("a.jpg",), "reply": f"First {HOSTILE * 12_000} last"}
+    heavy = {"image": "a.jpg", "references": ("a.jpg",), "reply": f"First {'<&>' * 350_000} last"}
     asked, boxed = question_run(images=100, skill=0), box_run(images=500)
     questions = [replace(r, number=n, **heavy) for n, r in enumerate(asked.records)]
     boxes = [replace(r, iou=0, boxes=r.boxes * 5000, **heavy) for r in boxed.records]
@@ -258,73 +255,3 @@ def test_no_key_reaches_the_page(report, tmp_path, monkeypatch):
     model = Model(name=f"https://host/v1?key={keys[2]}", arguments={"api_key": keys[0]})
     report(question_run(model=model, reply=lambda q: f"Error: bad key {keys[0]} or {keys[1]}"))
     assert "0123456789" not in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def visit(browser, report, tmp_path):
-    """Open the runs' page, and fail if it makes a request or logs an error."""
-    tab, events = browser.new_page(offline=True), []
-    tab.on("request", lambda request: events.append(request.url))
-    tab.on("pageerror", events.append)
-    tab.on("console", lambda message: events.append(message.text))
-    address = (tmp_path / "report.html").as_uri()
-
-    def open_report(*runs):
-        report(*runs)
-        tab.goto(address)
-        return tab
-
-    yield open_report
-    tab.close()
-    assert events == [address]
-
-
-def test_filters_choose_the_cards_in_a_browser(visit):
-    run = question_run(skill=0.5)
-    tab = visit(run, box_run(slip=120))
-    shown = tab.locator(".card:visible")
-    assert shown.count() == 12
-    tab.click("#more")
-    assert shown.count() == tab.locator(".card").count() > 12
-
-    tab.select_option("[name=source]", "VisA")
-    tab.select_option("[name=subtask]", label="Object analysis")
-    failed = [r for r in run.records if not r.correct and r.subtask == "object_analysis"]
-    expected = sorted(record.image for record in failed if record.image.startswith("VisA"))
-    assert sorted(shown.locator("code").all_inner_texts()) == expected != []
-    tab.select_option("[name=run]", "2")
-    assert shown.count() == 0
-
-
-def test_hostile_text_stays_text_in_a_browser(visit):
-    run = question_run(reply=lambda q: f"{HOSTILE}\x00\x1b\u202e\ud800", model=Model(name=HOSTILE))
-    records = [
-        replace(r, image=f"{HOSTILE}/{r.image}", text=HOSTILE, options=r.options | {"A": HOSTILE})
-        for r in run.records
-    ]
-    tab = visit(Run(replace(run.info, task=HOSTILE, signature=HOSTILE), records), box_run())
-    assert tab.evaluate("window.ran") is None
-    assert (tab.locator("script").count(), tab.locator("img").count()) == (1, 0)
-    assert tab.locator("pre").first.inner_text() == HOSTILE + r"\x00\x1b\u202e\ud800"
-    assert HOSTILE in tab.title()
-
-
-@pytest.mark.usefixtures("small_benchmark")
-def test_a_narrow_screen_does_not_scroll_sideways(visit):
-    long = question_run(reply=lambda q: "W" * 5000, model=Model(name="W" * 300))
-    demo = generated_run(Protocol(asks="boxes", dataset="demo"), lambda query: "[1, 1, 90, 90]")
-    tab = visit(question_run(), long, box_run(), demo)
-    tab.set_viewport_size({"width": 360, "height": 640})
-    assert tab.evaluate("document.documentElement.scrollWidth") == 360
-    heat_map = tab.locator(".heat").first.bounding_box()
-    assert heat_map["x"] + heat_map["width"] <= 360

@@ -1,5 +1,6 @@
 """Choosing the failures that the page shows."""
 
+import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -7,7 +8,7 @@ from itertools import islice
 from more_itertools import interleave_longest, map_reduce
 
 from mmad_tasks.benchmark.box_formats import Size
-from mmad_tasks.benchmark.keys import category_of, is_normal, source_of, stable_rank
+from mmad_tasks.benchmark.keys import category_of, is_normal, source_of
 from mmad_tasks.benchmark.questions import DISCRIMINATION
 from mmad_tasks.benchmark.records import Box, BoxRecord, Record
 from mmad_tasks.command.report import boxes
@@ -39,8 +40,8 @@ class Sample:
 
 def sample(entry: Entry, limit: int) -> Sample:
     failed = _failures(entry)
-    shuffled = sorted(failed, key=lambda record: stable_rank(record.image))
-    cards = [Card(record, _facets(record)) for record in shuffled]
+    random.Random(0).shuffle(failed)
+    cards = [Card(record, _facets(record)) for record in failed]
     cards = list(islice(_spread(cards, list(cards[0].facets)), limit)) if cards else []
     keys = [key for card in cards for key in (card.record.image, *card.record.references[:1])]
     return Sample(entry, cards, len(failed), load_pictures(entry.run.info, keys))

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from more_itertools import map_reduce
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark.box_metrics import THRESHOLDS
 from mmad_tasks.benchmark.metrics import DETECTION_METRICS
 from mmad_tasks.benchmark.questions import SUBTASKS
@@ -16,7 +17,6 @@ from mmad_tasks.command.report import boxes, gallery, published, questions
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.data import pins
 from mmad_tasks.data.run_files import write_whole
-from mmad_tasks.host import secrets
 
 # The gallery's limits keep the page under 15 MB: 160 cards, each with two pictures of at most
 # 32 kB once encoded, and texts and outlines of under 25 kB.
