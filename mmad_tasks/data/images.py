@@ -2,12 +2,13 @@
 
 import io
 import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-import cv2
 import numpy as np
+from isal.isal_zlib import compress, crc32
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
@@ -60,9 +61,22 @@ def as_rgb(image: Image.Image, size: Size) -> Image.Image:
 
 
 def encode_png(image: Image.Image) -> bytes:
-    """Lossless like any PNG. OpenCV's defaults are several times quicker than Pillow's best."""
-    pixels = np.frombuffer(image.tobytes("raw", "BGR"), np.uint8)
-    return cv2.imencode(".png", pixels.reshape(image.height, image.width, 3))[1].tobytes()
+    """An RGB image as PNG. Encoding is most of an API client's work, and with ISA-L's deflate it
+    is 3 to 4 times quicker than in OpenCV and 7 times quicker than in Pillow, at a like size.
+    """
+
+    def chunk(kind: bytes, body: bytes) -> bytes:
+        return (
+            len(body).to_bytes(4, "big") + kind + body + crc32(body, crc32(kind)).to_bytes(4, "big")
+        )
+
+    rows = np.asarray(image).reshape(image.height, -1)
+    lines = np.full((image.height, 1 + rows.shape[1]), 2, np.uint8)  # Filter 2: less the row above.
+    lines[0, 1:] = rows[0]
+    np.subtract(rows[1:], rows[:-1], out=lines[1:, 1:])
+    header = struct.pack(">2I5B", *image.size, 8, 2, 0, 0, 0)  # 8 bits, RGB, not interlaced.
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", compress(lines.data)), chunk(b"IEND", b"")
+    return b"".join([b"\x89PNG\r\n\x1a\n", *chunks])
 
 
 def is_plain_png(image: Image.Image) -> bool:

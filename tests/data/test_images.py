@@ -1,6 +1,7 @@
 import io
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,6 +39,13 @@ def test_what_is_sent_is_pillows_rgb_image(mode, size):
     with images.opened(png(original), "x") as image:
         sent = Image.open(io.BytesIO(images.encode_png(images.as_rgb(image, size))))
     assert sent.tobytes() == original.convert("RGB").resize(size, Image.LANCZOS).tobytes()
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 99))
+def test_a_strict_decoder_reads_our_png_exactly(width, height, seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+    encoded = np.frombuffer(images.encode_png(Image.fromarray(pixels)), np.uint8)
+    assert np.array_equal(cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED)[..., ::-1], pixels)
 
 
 def test_16_bit_grey_is_scaled_and_not_clipped():
