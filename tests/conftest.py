@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def real_data():
-    """A folder with `mmad_sample`, `mmad_questions` and `official_results`, which we cannot ship."""
+    """A folder with `mmad_sample`, `mmad_questions` and `official_results`. We ship none."""
     if "MMAD_TEST_DATA" not in os.environ:
         pytest.skip("set MMAD_TEST_DATA to run the tests on real data")
     return Path(os.environ["MMAD_TEST_DATA"]).resolve()

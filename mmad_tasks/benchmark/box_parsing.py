@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mmad_tasks.benchmark.replies import is_failure, without_reasoning
 
-PARSER_VERSION = 2  # In every signature. Raise it with any change that can move a score.
+PARSER_VERSION = 1  # In every signature. Raise it with any change that can move a score.
 
 
 @dataclass(frozen=True)

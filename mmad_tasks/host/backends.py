@@ -14,9 +14,9 @@ from openai import AzureOpenAI, DefaultAsyncHttpxClient
 from PIL import ImageFile
 from tqdm import tqdm
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark.replies import is_failure
 from mmad_tasks.errors import MMADError, log
-from mmad_tasks.host import secrets
 from mmad_tasks.host.reply import Reply
 
 NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."

@@ -11,9 +11,9 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from lmms_eval.utils import simple_parse_args_string
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark.box_formats import Family, family_of
 from mmad_tasks.benchmark.records import Model
-from mmad_tasks.host import secrets
 
 _NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
 _PATH_ARGUMENT = re.compile(

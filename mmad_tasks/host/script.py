@@ -3,7 +3,7 @@
 import sys
 from typing import Any, TextIO
 
-from mmad_tasks.host import secrets
+from mmad_tasks import secrets
 from mmad_tasks.host.plugin import add_tasks
 
 

@@ -13,8 +13,9 @@ from lmms_eval.api.instance import GenerationResult, Instance
 from lmms_eval.caching.response_cache import ResponseCache
 from lmms_eval.evaluator_utils import get_task_list
 
+from mmad_tasks import secrets
 from mmad_tasks.errors import MMADError, log, show_notices
-from mmad_tasks.host import backends, model_identity, secrets
+from mmad_tasks.host import backends, model_identity
 from mmad_tasks.host.asking import ask_all
 from mmad_tasks.host.callers import clear_errors, host_frame
 from mmad_tasks.host.journal import Journal
@@ -151,7 +152,7 @@ def _output_folder(tracker: Any) -> Path | None:
     """Where the host will write this model's results."""
     if not (tracker and tracker.output_path):
         return None
-    return Path(tracker.output_path, tracker.general_config_tracker.model_name_sanitized or "")
+    return Path(str(tracker.output_path), tracker.general_config_tracker.model_name_sanitized or "")
 
 
 def _is_first_rank() -> bool:

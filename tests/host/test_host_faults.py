@@ -32,8 +32,9 @@ def theirs(tmp_path_factory):
     save_noise(folder / "image.png")
     (folder / "theirs.yaml").write_text(TASK)
     (folder / "rows.json").write_text(json.dumps([{"n": f"word{n}"} for n in range(3)]))
+    image = repr(str(folder / "image.png"))
     (folder / "hooks.py").write_text(
-        f"from PIL import Image\ndef visual(doc): return [Image.open({str(folder / 'image.png')!r})]"
+        f"from PIL import Image\ndef visual(doc): return [Image.open({image})]"
     )
     return {"tasks": "theirs", "folders": (folder,)}
 

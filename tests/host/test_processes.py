@@ -76,7 +76,7 @@ def launch(ranks, *arguments, cwd, env=None):
     env = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **(env or {})}
     status, printed = run("accelerate", *launcher, "-m", "lmms_eval", *arguments, cwd=cwd, env=env)
     assert status == 0, printed
-    assert all(f"Running on rank {rank} " in printed for rank in range(ranks))
+    assert all(f"Running on rank {rank} " in printed for rank in range(ranks)), printed
     return printed
 
 

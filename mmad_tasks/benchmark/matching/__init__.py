@@ -4,6 +4,6 @@ from mmad_tasks.benchmark.matching.result import Match
 from mmad_tasks.benchmark.matching.rules import match_option
 
 # Part of a run's signature: raise it with any change that can move a score.
-MATCHER_VERSION = 2
+MATCHER_VERSION = 1
 
 __all__ = ["MATCHER_VERSION", "Match", "match_option"]

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark.leaderboard import NO_BOXES, TRAINED_ON, Standing, standing
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.benchmark.summary import printable, run_metrics
 from mmad_tasks.data import pins
 from mmad_tasks.errors import MMADError
-from mmad_tasks.host import secrets
 
 
 @dataclass(frozen=True)

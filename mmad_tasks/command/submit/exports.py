@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark import box_metrics, metrics
 from mmad_tasks.benchmark.keys import category_of
 from mmad_tasks.benchmark.prompts import question_text
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import BoxRecord, QuestionRecord, Run
 from mmad_tasks.benchmark.summary import printable, source_table
-from mmad_tasks.host import secrets
 
 PREDICTIONS, SUMMARY = "predictions.jsonl", "summary.json"
 NAME_PATTERNS = ("answers_*_shot_*.json", "answers_*_shot_*_accuracy.csv", PREDICTIONS, SUMMARY)

@@ -5,9 +5,9 @@ import re
 import shlex
 from typing import Any
 
+from mmad_tasks import secrets
 from mmad_tasks.benchmark.records import RunInfo
 from mmad_tasks.data.task_files import TASK_FOLDER
-from mmad_tasks.host import secrets
 
 _IMAGE_ENCODING = re.compile(r"\|encode:(?P<format>[A-Z]+)(?P<quality>\d*)")
 

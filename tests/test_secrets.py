@@ -1,6 +1,6 @@
 import pytest
 
-from mmad_tasks.host import secrets
+from mmad_tasks import secrets
 
 
 @pytest.fixture(autouse=True)
