@@ -11,7 +11,7 @@ import torch
 from accelerate import cpu_offload
 from lmms_eval.api.instance import Instance
 from PIL import Image, ImageDraw
-from transformers import AutoProcessor
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError, log
 from mmad_tasks.host.backend import MMADHF
@@ -317,6 +317,17 @@ def test_ranks_that_cannot_reach_each_other_are_told_the_fix(load, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(MMADError, match="ACCELERATE_USE_CPU=1"):
         load()
+
+
+@pytest.mark.parametrize("architecture", ["idefics3", "internvl", "qwen3_vl"])
+def test_tuning_for_the_cpu_changes_only_rounding(load, checkpoint, architecture):
+    backend = load(architecture)
+    untouched = AutoModelForImageTextToText.from_pretrained(checkpoint(architecture)).double()
+    inputs = backend.processor(
+        text=[backend.processor.image_token], images=[QUERY], return_tensors="pt"
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(backend.model(**inputs).logits, untouched(**inputs).logits)
 
 
 def test_a_cpu_gets_float32_whatever_the_checkpoint_has(load, tmp_path):

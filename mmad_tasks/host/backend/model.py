@@ -15,11 +15,12 @@ from more_itertools import chunked
 from tqdm import tqdm
 
 from mmad_tasks.errors import MMADError
+from mmad_tasks.host.backend.cpu import tune_for_cpu
 from mmad_tasks.host.backend.generation import Generator, is_token_by_token, warn_once
 from mmad_tasks.host.backend.loading import load_model, load_processor, usable_device
 from mmad_tasks.host.backend.prompts import Messages, Prompt, Splitter
 from mmad_tasks.host.backend.sharing import MAX_GROUP, Sharing, obstacle
-from mmad_tasks.host.backend.vision import bytes_per_image_token, use_channels_last
+from mmad_tasks.host.backend.vision import bytes_per_image_token
 from mmad_tasks.host.callers import clear_errors
 
 Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
@@ -85,7 +86,7 @@ class MMADHF(lmms):
         if reason := obstacle(self.model):
             warn_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
         else:
-            use_channels_last(self.model)
+            tune_for_cpu(self.model)
             self.splitter = Splitter(self.processor, half / bytes_per_image_token(self.model))
 
     @torch.inference_mode()

@@ -24,13 +24,6 @@ def bytes_per_image_token(model: Any) -> int:
     return depths * model.config.get_text_config().hidden_size * model.dtype.itemsize
 
 
-def use_channels_last(model: Any) -> None:
-    """Otherwise SmolVLM's patches come out transposed, and every layer pays to copy them."""
-    for module in model.modules():
-        if isinstance(module, torch.nn.Conv2d) and module.weight.is_cpu:
-            module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
-
-
 def encode(model: Any, piece: Piece, device: torch.device) -> None:
     """Swap an image's pixels for its features, unless that has been done."""
     if "pixel_values" not in piece.vision:

@@ -1,0 +1,29 @@
+"""Two changes that make a vision tower quicker on a CPU. They alter only rounding."""
+
+import math
+from typing import Any
+
+import torch
+from transformers.activations import GELUTanh
+
+_SCALE = 2 * math.sqrt(2 / math.pi)
+
+
+class _SigmoidGELU(torch.nn.Module):
+    """GELUTanh in half the time: (1 + tanh(y)) / 2 is sigmoid(2y), and torch's tanh is slow."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        factor = torch.addcmul(x.new_tensor(_SCALE), x, x, value=0.044715 * _SCALE)
+        return factor.mul_(x).sigmoid_().mul_(x)
+
+
+def tune_for_cpu(model: Any) -> None:
+    # A 16-bit type would round too coarsely between the steps above.
+    if model.device.type != "cpu" or model.dtype.itemsize < 4:
+        return
+    for name, module in list(model.named_modules()):
+        if isinstance(module, GELUTanh):
+            model.set_submodule(name, _SigmoidGELU())
+        elif isinstance(module, torch.nn.Conv2d):
+            # Otherwise SmolVLM's patches come out transposed, and every layer copies them.
+            module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
