@@ -1,6 +1,7 @@
 """mmad_hf on the `mmad` task, against one `generate` call a question as in the official runners."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -10,6 +11,7 @@ from lmms_eval.evaluator import simple_evaluate
 from lmms_eval.tasks import TaskManager, get_task_dict
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from benchmarks import inputs
 from mmad_tasks.data.task_files import TASK_FOLDER
 from mmad_tasks.host.backend import MMADHF
 
@@ -17,19 +19,17 @@ MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MAX_NEW_TOKENS = 16
 
 
-def measure(root: Path, dtype: str = "float32", limit: int | None = None) -> dict[str, float]:
-    """Both sides answer the questions of a dataset root on the CPU. Loading models is not timed."""
+def headline(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
+    """Both sides answer on the CPU, from MMAD_DATA if it is set. Loading models is not timed."""
+    root = os.environ.get("MMAD_DATA") or inputs.make_root(folder, 57 * scale)
     tasks = TaskManager(include_path=str(TASK_FOLDER), include_defaults=False)
     with patch.dict(os.environ, MMAD_DATA=str(root)):
-        ours, our_seconds = _through_the_task(tasks, dtype, limit)
-        theirs, their_seconds = _one_by_one(tasks, dtype, len(ours))
-    return {
-        "questions": len(ours),
-        "baseline_seconds": their_seconds,
-        "seconds": our_seconds,
-        "ratio": their_seconds / our_seconds,
-        "identical_share": sum(a == b for a, b in zip(ours, theirs, strict=True)) / len(ours),
-    }
+        for dtype, limit in (("float32", None), ("float64", 15 * scale)):
+            ours, seconds = _through_the_task(tasks, dtype, limit)
+            theirs, baseline = _one_by_one(tasks, dtype, len(ours))
+            same = sum(a == b for a, b in zip(ours, theirs, strict=True))
+            times = f"{baseline / seconds:.2f}x ({seconds:.0f} s against {baseline:.0f})"
+            yield f"mmad_hf, {dtype}", f"{times}, {same} of {len(ours)} replies the same"
 
 
 def _through_the_task(tasks: Any, dtype: str, limit: int | None) -> tuple[list[str], float]:

@@ -313,12 +313,6 @@ def test_truncated_weights_are_an_error_of_ours(checkpoint, tmp_path):
         MMADHF(folder)
 
 
-def test_ranks_that_cannot_reach_each_other_are_told_the_fix(load, monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(MMADError, match="ACCELERATE_USE_CPU=1"):
-        load()
-
-
 @pytest.mark.parametrize("architecture", ["idefics3", "internvl", "qwen3_vl"])
 def test_tuning_for_the_cpu_changes_only_rounding(load, checkpoint, architecture):
     backend = load(architecture)

@@ -68,12 +68,12 @@ def test_bad_input_is_one_message(command, model, variables, message, tmp_path):
     assert (status, printed.count(message), "Traceback" in printed) == (1, 1, False)
 
 
-def launch(ranks, *arguments, cwd, env=None):
+def launch(ranks, *arguments, cwd):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     # Without --multi_gpu, accelerate starts one process on a machine with no GPU.
     launcher = ("launch", "--multi_gpu", "--num_processes", ranks, "--main_process_port", port)
-    env = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": "", **(env or {})}
+    env = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     status, printed = run("accelerate", *launcher, "-m", "lmms_eval", *arguments, cwd=cwd, env=env)
     assert status == 0, printed
     assert all(f"Running on rank {rank} " in printed for rank in range(ranks)), printed
@@ -90,8 +90,7 @@ def test_ranks_give_one_process_s_records_and_resume_with_another_count(root, tm
     def launch_into(folder, ranks):
         arguments = ["--model", "mmad_hf", "--model_args", model, "--tasks", "mmad"]
         arguments += [part for name, value in settings.items() for part in (f"--{name}", value)]
-        env = {"ACCELERATE_USE_CPU": "1"}
-        printed = launch(ranks, *arguments, "--output_path", folder, cwd=tmp_path, env=env)
+        printed = launch(ranks, *arguments, "--output_path", folder, cwd=tmp_path)
         assert stored(tmp_path / folder)[1] == expected
         return printed
 

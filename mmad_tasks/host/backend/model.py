@@ -57,9 +57,10 @@ class MMADHF(lmms):
             raise MMADError(f"trust_remote_code must be True or False, not {trust_remote_code}.")
         self.batch_size = int(batch_size)
 
-        self.accelerator = _accelerator()
-        self._rank = self.accelerator.process_index
-        self._world_size = self.accelerator.num_processes
+        self.accelerator = Accelerator()
+        # Not the accelerator's numbers, which are 0 and 1 in every process launched without a GPU.
+        self._rank = int(os.environ.get("RANK", 0))
+        self._world_size = int(os.environ.get("WORLD_SIZE", 1))
         if self._world_size > 1 and (device or device_map):
             warn_once("mmad_hf ignores device and device_map: each process has its own device.")
             device = device_map = None
@@ -143,16 +144,6 @@ class MMADHF(lmms):
                 return_tensors="pt",
                 processor_kwargs={"padding": len(batch) > 1, "padding_side": "left"},
             ).to(self.device, self.model.dtype)
-
-
-def _accelerator() -> Accelerator:
-    accelerator = Accelerator()
-    if accelerator.num_processes < int(os.environ.get("WORLD_SIZE", 1)):
-        raise MMADError(
-            "Several processes were launched, but accelerate found no GPU for them. "
-            "To run them on the CPU, set ACCELERATE_USE_CPU=1."
-        )
-    return accelerator
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -1,0 +1,38 @@
+"""Run every benchmark beside its baseline: python -m benchmarks [PART ...] [--scale 10]"""
+
+import argparse
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+from benchmarks import api_client, functions, lite_error, local_model
+
+PARTS = {
+    "local": local_model.headline,
+    "api": api_client.headline,
+    "paths": api_client.other_paths,
+    "full": api_client.full_size,
+    "functions": functions.measure,
+    "lite": lite_error.measure,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument(
+    "parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)"
+)
+parser.add_argument("--scale", type=int, default=1, help="multiplies the size of the inputs")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+for part in arguments.parts or PARTS:
+    host_output = io.StringIO()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(host_output),
+        contextlib.redirect_stderr(host_output),
+    ):
+        rows = list(PARTS[part](Path(folder), arguments.scale))
+    for name, result in rows:
+        print(f"{name:44}{result}", flush=True)
