@@ -19,7 +19,7 @@ _MEMORY = 800_000_000
 _BYTES_A_PIXEL = 6  # Four decoded, and about two as PNG.
 # Enough for back ends that reorder the requests of one call, such as Qwen's.
 _MOST_PICTURES, _FEWEST_PICTURES = 128, 24
-_THREADS = min(8, os.cpu_count() or 1)
+_THREADS = min(8, (os.cpu_count() or 1) + 1)  # The spare one works while another waits for the GIL.
 
 
 @dataclass

@@ -112,6 +112,9 @@ class MMADTask(ConfigurableTask):
 
     def construct_requests(self, doc_id: int, ctx: str, **kwargs: Any) -> Instance:
         settings = copy.deepcopy(self.config.generation_kwargs)  # Back ends change it.
+        if settings["temperature"] == 0:
+            # The host makes it 0.0, and a float keeps OpenAI's client from its quick JSON encoder.
+            settings["temperature"] = 0
         middle = (
             (self.doc_to_messages, settings)
             if self.info.interleaved
