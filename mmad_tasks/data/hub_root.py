@@ -9,7 +9,6 @@ Whole files lie in the Hub cache, where other tools find them too. The assets ca
 
 import shutil
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,13 +19,14 @@ from filelock import FileLock
 from huggingface_hub import constants
 from huggingface_hub.utils import tqdm
 from huggingface_hub.utils.sha import sha_fileobj
+from more_itertools import map_reduce
 from tqdm.contrib.concurrent import thread_map
 
 from mmad_tasks.data import hub_client, pins
 from mmad_tasks.data.local_root import (
     BOXES_FIX,
     NOT_FOUND,
-    LocalRoot,
+    Root,
     Unusable,
     check_file,
     find_member,
@@ -48,14 +48,14 @@ _FIX = (
 
 
 @dataclass
-class _Plan:
-    """What is to be downloaded: whole zips with their sizes, and single members by key."""
+class _Downloads:
+    """Whole zips with their sizes, and single members by key."""
 
     zips: dict[str, int] = field(default_factory=dict)
     members: dict[str, tuple[hub_client.RemoteZip, ZipInfo]] = field(default_factory=dict)
 
 
-class HubRoot(LocalRoot):
+class HubRoot(Root):
     """Reads like a local root, whose zips are the verified ones in the Hub cache."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class HubRoot(LocalRoot):
                     self._fetch_whole(name)
             lacking = self._unusable(lacking)  # Also, another rank may have held the lock.
             if lacking and not constants.is_offline_mode():
-                self._carry_out(_plan(lacking))
+                self._fetch_images(_downloads_for(lacking))
         super().require(lacking)
 
     def _zip_path(self, name: str) -> Path | None:
@@ -108,30 +108,34 @@ class HubRoot(LocalRoot):
             cause = " ".join(str(error).split()).rstrip(".")
             raise MMADError(f"Cannot get {what}: {cause}.\n{fix}") from error
 
-    def _carry_out(self, plan: _Plan) -> None:
-        zip_bytes = sum(plan.zips.values())
-        member_bytes = sum(member.file_size for _, member in plan.members.values())
+    def _fetch_images(self, downloads: _Downloads) -> None:
+        zip_bytes = sum(downloads.zips.values())
+        member_bytes = sum(member.file_size for _, member in downloads.members.values())
         if total_bytes := zip_bytes + member_bytes:
             log.info(
                 "Downloading %s of MMAD (whole zips: %d, single images: %d). Its licence is %s.",
                 _size(total_bytes),
-                len(plan.zips),
-                len(plan.members),
+                len(downloads.zips),
+                len(downloads.members),
                 pins.LICENCE,
             )
             # The two caches nearly always share a disk, so the larger part's must hold both.
             in_zips = zip_bytes > member_bytes
             _check_free_disk(Path(constants.HF_HUB_CACHE) if in_zips else self._assets, total_bytes)
-        for name in plan.zips:
+        for name in downloads.zips:
             self._fetch_whole(name)
 
         def fetch_member(key: str) -> None:
-            remote, member = plan.members[key]
+            remote, member = downloads.members[key]
             self._save(self.folder / key, remote.read(member))
 
-        if plan.members:
+        if downloads.members:
             thread_map(
-                fetch_member, plan.members, max_workers=_THREADS, tqdm_class=tqdm, desc="Images"
+                fetch_member,
+                downloads.members,
+                max_workers=_THREADS,
+                tqdm_class=tqdm,
+                desc="Images",
             )
 
     def _fetch_whole(self, name: str) -> Path:
@@ -180,14 +184,11 @@ class HubRoot(LocalRoot):
         partial.replace(path)
 
 
-def _plan(keys: Iterable[str]) -> _Plan:
+def _downloads_for(keys: Iterable[str]) -> _Downloads:
     """Choose for each zip between all of it and single members. Fetches only the listings."""
-    keys_by_zip = defaultdict(list)
-    for key in keys:
-        keys_by_zip[zip_name(key)].append(key)
-    plan = _Plan()
+    downloads = _Downloads()
     unknown = {}
-    for name, keys_in_zip in keys_by_zip.items():
+    for name, keys_in_zip in map_reduce(keys, zip_name).items():
         if name not in pins.PINS:
             unknown.update(dict.fromkeys(keys_in_zip, NOT_FOUND))
             continue
@@ -201,16 +202,16 @@ def _plan(keys: Iterable[str]) -> _Plan:
                 unknown[key] = str(reason)
         size = hub_client.download_size(name)
         if sum(member.compress_size for member in wanted.values()) >= WHOLE_ZIP_SHARE * size:
-            plan.zips[name] = size
+            downloads.zips[name] = size
         else:
-            plan.members.update({key: (remote, member) for key, member in wanted.items()})
+            downloads.members.update({key: (remote, member) for key, member in wanted.items()})
     if unknown:
         raise unusable_files_error(
             unknown,
             f"from {pins.HUB_REPO} on the Hub",
             "Set MMAD_DATA to a root that has them, or leave their source out with MMAD_SOURCES.",
         )
-    return plan
+    return downloads
 
 
 def _verify(name: str, path: Path) -> None:

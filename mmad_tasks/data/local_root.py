@@ -2,12 +2,13 @@
 
 import os
 import posixpath
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO, cast
 from zipfile import ZipInfo
+
+from more_itertools import map_reduce
 
 from mmad_tasks.data import pins
 from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, open_member
@@ -30,8 +31,12 @@ class Unusable(Exception):
     """A file cannot be used. The message is the reason, worded to follow the file's name."""
 
 
-class LocalRoot:
-    """Finds a key in the folder tree first, then in the zip named after its first folder."""
+class Root:
+    """The dataset's files by key: a file's path from the root, with `/`.
+
+    A key is sought in the folder tree first, then in the zip named after its first folder. Every
+    failure is an `MMADError`. Only `annotation` and `require` may download, as `HubRoot`'s do.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -39,6 +44,7 @@ class LocalRoot:
         self._listings: dict[Path, Members | str] = {}
 
     def annotation(self, name: str) -> Path:
+        """The path of one of the three JSON files."""
         path = self.folder / name
         try:
             check_file(path)
@@ -51,6 +57,7 @@ class LocalRoot:
         return path
 
     def require(self, keys: Iterable[str]) -> None:
+        """Make sure that every key can be read."""
         if reasons := self._unusable(keys):
             raise self._error(reasons)
 
@@ -58,6 +65,7 @@ class LocalRoot:
         return not self._unusable([key])
 
     def read(self, key: str) -> bytes:
+        """Safe from several threads and processes."""
         with self.open(key) as file:
             return file.read()
 
@@ -76,6 +84,7 @@ class LocalRoot:
             ) from None
 
     def files_under(self, folder: str) -> list[str]:
+        """The sorted keys of the files directly in a folder, if any."""
         folder = _checked_key(folder)
         try:
             _, members = self._open_zip(folder)
@@ -154,9 +163,7 @@ def find_member(members: Members, key: str) -> ZipInfo:
 
 def unusable_files_error(reasons: Mapping[str, str], where: str, fix: str) -> MMADError:
     """One message for any number of files: the count, the first few names by reason, the fix."""
-    keys_by_reason = defaultdict(list)
-    for key, reason in reasons.items():
-        keys_by_reason[reason].append(key)
+    keys_by_reason = map_reduce(reasons, reasons.__getitem__)
     count = "1 file" if len(reasons) == 1 else f"{len(reasons):,} files"
     lines = [f"  {_first_few(keys)}: {reason}" for reason, keys in keys_by_reason.items()]
     return MMADError("\n".join([f"Cannot read {count} {where}:", *lines, fix]))
