@@ -49,7 +49,7 @@ def wrong_letter(question):
 
 def run_info(task, protocol, tail, **changes):
     """As a live run on the pinned data has it. `changes` replaces any field."""
-    digest = pins.PINS[pins.BOXES if protocol.asks == "boxes" else pins.QUESTIONS].sha256
+    digest = pins.PINS[pins.annotation_name(protocol.asks)].sha256
     departures = "".join(f"{name}:{value}|" for name, value in protocol.departures().items())
     info = RunInfo(
         task=task,

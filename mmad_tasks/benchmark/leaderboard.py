@@ -9,7 +9,6 @@ from mmad_tasks.benchmark.questions import OFFICIAL_QUESTIONS, SUBTASKS
 from mmad_tasks.benchmark.records import Run, RunInfo
 
 MAIN = "main"
-NO_BOXES = "The leaderboard lists multiple choice only."
 TRAINED_ON = {
     "none": "no industrial data",
     "other-industrial": "industrial data other than MMAD and its sources",
@@ -35,8 +34,8 @@ class Standing:
 def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standing:
     """Judge a run by its protocol and records, since a task can have any name.
 
-    `pinned_data` is whether its annotation file is the pinned one. A box run is never MAIN: it is
-    judged by its training, coverage and data, and its last reason is NO_BOXES.
+    `pinned_data` is whether its annotation file is the pinned one. Boxes have no leaderboard,
+    so a box run is judged by its training, coverage and data alone.
     """
     info, asks_boxes = run.info, run.info.protocol.asks == "boxes"
     scored = run.records if asks_boxes else [record for record, _ in verdicts(run.records)]
@@ -66,7 +65,6 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
             "reported",
             "Its annotation file is not the pinned one.",
         ),
-        (asks_boxes, "reported", NO_BOXES),
     ]
     missed = [(protocol, reason) for is_missed, protocol, reason in checks if is_missed]
     return Standing(

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from made_runs import FULL_BOXES, FULL_QUESTIONS, box_run, question_run
 
-from mmad_tasks.benchmark.leaderboard import NO_BOXES, standing
+from mmad_tasks.benchmark.leaderboard import standing
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.data.task_files import protocol_of
@@ -93,7 +93,7 @@ def test_every_missed_rule_is_named_and_the_weightiest_decides(full):
 
 def test_boxes_are_judged_by_their_own_count():
     run = box_run(4)
-    assert judge(run).reasons == ["It covers 4 of the 5,076 images.", NO_BOXES]
+    assert judge(run).reasons == ["It covers 4 of the 5,076 images."]
     whole = [replace(run.records[n % 4], iou=0) for n in range(FULL_BOXES)]
     judged = judge(Run(run.info, whole))
-    assert (*cells(judged), judged.reasons) == ("reported", "retrieved", "full", [NO_BOXES])
+    assert (*cells(judged), judged.reasons) == ("main", "retrieved", "full", [])

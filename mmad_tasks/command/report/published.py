@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
-from mmad_tasks.benchmark.leaderboard import MAIN, NO_BOXES, standing
+from mmad_tasks.benchmark.leaderboard import MAIN, standing
 from mmad_tasks.benchmark.records import Run
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.data import pins
@@ -16,7 +16,7 @@ _GROUPS = {
     ("questions", MAIN, "1"): ("main", "Main track: one random reference, no added text"),
     ("questions", "zero", "0"): ("zero", "No reference image"),
     ("questions", "knowledge", "1"): ("knowledge", "One random reference and domain knowledge"),
-    ("boxes", "reported", "retrieved"): ("boxes", "One similar reference"),
+    ("boxes", MAIN, "retrieved"): ("boxes", "One similar reference"),
 }
 _HUMANS = "human"
 
@@ -55,7 +55,7 @@ def _group_of(entry: Entry) -> tuple[tuple[str, str] | None, list[str]]:
     if entry.generated:
         return None, ["It is a demo on generated parts."]
     info, protocol = entry.run.info, entry.run.info.protocol
-    pin = pins.PINS[pins.BOXES if protocol.asks == "boxes" else pins.QUESTIONS]
+    pin = pins.PINS[pins.annotation_name(protocol.asks)]
     if "shots:unknown" in info.signature:
         return None, ["The file's name does not say how many references it had."]
     # Published rows come from the official runners, so their files are judged like live runs.
@@ -66,8 +66,7 @@ def _group_of(entry: Entry) -> tuple[tuple[str, str] | None, list[str]]:
     # A group stands for one departure from the main track. An expert also counts as `knowledge`.
     alike = place.coverage == "full" and len(place.reasons) <= 1 and not protocol.expert
     group = _GROUPS.get((protocol.asks, place.protocol, place.shots)) if alike else None
-    reasons = [reason for reason in place.reasons if reason != NO_BOXES]
-    return group, reasons or ["The published results have one similar reference."]
+    return group, place.reasons or ["The published results have one similar reference."]
 
 
 def _ranking(group: str, entries: Sequence[Entry]) -> list[Row]:

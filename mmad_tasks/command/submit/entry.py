@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from mmad_tasks import secrets
-from mmad_tasks.benchmark.leaderboard import NO_BOXES, TRAINED_ON, Standing, standing
+from mmad_tasks.benchmark.leaderboard import TRAINED_ON, Standing, standing
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.benchmark.summary import printable, run_metrics
 from mmad_tasks.data import pins
@@ -37,7 +37,7 @@ def make_entry(run: Run, trained_on: str, name: str | None, scale: str | None) -
     if trained_on not in TRAINED_ON:
         raise MMADError(f"--trained-on must be one of {', '.join(TRAINED_ON)}.")
 
-    pin = pins.PINS[pins.BOXES if info.protocol.asks == "boxes" else pins.QUESTIONS]
+    pin = pins.PINS[pins.annotation_name(info.protocol.asks)]
     pinned = info.data_sha256 == pin.sha256
     judged = standing(run, trained_on, pinned_data=pinned)
     if not judged.images:
@@ -53,8 +53,7 @@ def make_entry(run: Run, trained_on: str, name: str | None, scale: str | None) -
         scale=_one_line(scale or ""),
         trained_on=trained_on,
         pin=pin if pinned else None,
-        # A bundle for boxes has no row, so the lack of a leaderboard is no fault of the run.
-        standing=replace(judged, reasons=[text for text in judged.reasons if text != NO_BOXES]),
+        standing=judged,
         scores=run_metrics(run),
     )
 
