@@ -10,9 +10,12 @@ import json
 import re
 import threading
 import zipfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+from huggingface_hub import constants
 
 from mmad_tasks.data import pins
 
@@ -74,6 +77,30 @@ class HubStandIn:
 
     def zip_bytes_sent(self):
         return sum(request.body_bytes for request in self.sent("signed"))
+
+
+@contextmanager
+def published(files, home, monkeypatch):
+    """Serve the files as the pinned ones, to a client in this process whose HF_HOME is `home`."""
+    with HubStandIn(dict(files)) as hub:
+        for name in files.keys() - {pins.KNOWLEDGE}:  # That one has no known hash.
+            pin = pins.Pin(pins.PINS[name].revision, hub.sha256[name])
+            monkeypatch.setitem(pins.PINS, name, pin)
+        monkeypatch.setattr(pins, "BOXES_URL", hub.boxes_url)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        file_address = hub.endpoint + "/{repo_id}/resolve/{revision}/{filename}"
+        for constant, value in {  # The client has read its variables on import.
+            "ENDPOINT": hub.endpoint,
+            "HUGGINGFACE_CO_URL_TEMPLATE": file_address,
+            "HF_HUB_CACHE": str(home / "hub"),
+            "HF_ASSETS_CACHE": str(home / "assets"),
+            "HF_TOKEN_PATH": str(home / "token"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "DOWNLOAD_CHUNK_SIZE": 2**16,  # A download resumes after its last whole chunk.
+        }.items():
+            monkeypatch.setattr(constants, constant, value)
+        yield hub
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,12 +1,12 @@
-import hashlib
 import json
 import random
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from command_line import mmad
-from hub_stand_in import HubStandIn, zip_bytes
+from hub_stand_in import published, zip_bytes
 from huggingface_hub import constants
 from made_roots import make_box_root, make_root, save_noise
 from PIL import Image
@@ -69,34 +69,18 @@ def test_bad_arguments_are_refused_before_any_work(root, arguments, cause):
 
 @pytest.fixture
 def publish(tmp_path, monkeypatch):
-    """Serves a root's files as the Hub would, and points the client at it and an empty cache."""
-    with HubStandIn({}) as hub:
+    """Moves a root from MMAD_DATA to the Hub, with a zip for each of its folders."""
+    with ExitStack() as hubs:
 
         def serve(root):
-            hub.files |= {path.name: path.read_bytes() for path in root.glob("*.json")}
+            files = {path.name: path.read_bytes() for path in root.glob("*.json")}
             for folder in filter(Path.is_dir, root.iterdir()):
                 paths = (path for path in folder.rglob("*") if path.is_file())
-                files = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
-                hub.files[f"{folder.name}.zip"] = zip_bytes(files)
-            for name, content in hub.files.items():
-                hub.sha256[name] = hashlib.sha256(content).hexdigest()
-                pin = pins.Pin(pins.PINS[name].revision, hub.sha256[name])
-                monkeypatch.setitem(pins.PINS, name, pin)
+                members = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+                files[f"{folder.name}.zip"] = zip_bytes(members)
+            hubs.enter_context(published(files, tmp_path, monkeypatch))
             monkeypatch.delenv("MMAD_DATA")
 
-        monkeypatch.setattr(pins, "BOXES_URL", hub.boxes_url)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        for constant, value in {
-            "ENDPOINT": hub.endpoint,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.endpoint
-            + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_ASSETS_CACHE": str(tmp_path / "assets"),
-            "HF_TOKEN_PATH": str(tmp_path / "token"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-        }.items():
-            monkeypatch.setattr(constants, constant, value)
         yield serve
 
 

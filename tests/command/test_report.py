@@ -9,7 +9,6 @@ import pytest
 from made_runs import box_run, official_answers, question_run, run_info, write_answers, wrong_letter
 from PIL import Image
 
-from mmad_tasks.benchmark import leaderboard
 from mmad_tasks.benchmark.intervals import ci95
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.records import Model, Run, score
@@ -33,13 +32,6 @@ def report(tmp_path):
         return lxml.html.fromstring((tmp_path / "report.html").read_text(encoding="utf-8"))
 
     return write
-
-
-@pytest.fixture
-def small_benchmark(monkeypatch):
-    """The default made runs count as full."""
-    monkeypatch.setattr(leaderboard, "OFFICIAL_QUESTIONS", 120)
-    monkeypatch.setattr(leaderboard, "OFFICIAL_IMAGES", 24)
 
 
 def text(element):

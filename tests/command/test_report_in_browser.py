@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 from made_runs import box_run, question_run
 
-from mmad_tasks.benchmark import leaderboard
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.command.report import write_report
 
@@ -71,8 +70,7 @@ def test_hostile_text_stays_text(visit):
     assert HOSTILE in tab.title()
 
 
-def test_a_narrow_screen_does_not_scroll_sideways(visit, monkeypatch):
-    monkeypatch.setattr(leaderboard, "OFFICIAL_QUESTIONS", 120)  # So that the runs are ranked.
+def test_a_narrow_screen_does_not_scroll_sideways(visit, small_benchmark):
     long = question_run(reply=lambda q: "W" * 5000, model=Model(name="W" * 300))
     tab = visit(question_run(), long, box_run(slip=120))
     tab.set_viewport_size({"width": 360, "height": 640})

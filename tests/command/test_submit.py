@@ -22,7 +22,6 @@ from made_runs import (
 )
 from markdown_it import MarkdownIt
 
-from mmad_tasks.benchmark import leaderboard
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.benchmark.summary import run_metrics
@@ -52,12 +51,6 @@ def submit(out):
         return {path.name: path.read_text(encoding="utf-8") for path in out.iterdir()}
 
     return files_of
-
-
-@pytest.fixture
-def small_benchmark(monkeypatch):
-    """Makes a default `question_run` a whole one."""
-    monkeypatch.setattr(leaderboard, "OFFICIAL_QUESTIONS", 120)
 
 
 def site_cells(files):

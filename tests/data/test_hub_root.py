@@ -11,11 +11,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hub_stand_in import HubStandIn, zip_bytes
+from hub_stand_in import published, zip_bytes
 from huggingface_hub import constants, hf_hub_download
 
 from mmad_tasks.data import pins
-from mmad_tasks.data.pins import BOXES, KNOWLEDGE, PINS, QUESTIONS, Pin
+from mmad_tasks.data.pins import BOXES, KNOWLEDGE, PINS, QUESTIONS
 from mmad_tasks.data.roots import open_root
 from mmad_tasks.errors import MMADError
 
@@ -57,24 +57,7 @@ def home(tmp_path):
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, home, waits):
-    with HubStandIn(dict(FILES)) as hub:
-        for name in FILES.keys() - {KNOWLEDGE}:
-            monkeypatch.setitem(PINS, name, Pin(PINS[name].revision, hub.sha256[name]))
-        monkeypatch.setattr(pins, "BOXES_URL", hub.boxes_url)
-        # The client reads its variables on import. The tests with `start_rank` set the real ones.
-        for constant, value in {
-            "ENDPOINT": hub.endpoint,
-            "HUGGINGFACE_CO_URL_TEMPLATE": hub.endpoint
-            + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(home / "hub"),
-            "HF_ASSETS_CACHE": str(home / "assets"),
-            "HF_TOKEN_PATH": str(home / "token"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "DOWNLOAD_CHUNK_SIZE": 2**16,  # A download resumes after its last whole chunk.
-        }.items():
-            monkeypatch.setattr(constants, constant, value)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
+    with published(FILES, home, monkeypatch) as hub:
         yield hub
 
 
