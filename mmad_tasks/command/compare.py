@@ -39,14 +39,13 @@ def compare(a: Run, b: Run) -> Comparison:
     shared = sorted(items_a.keys() & items_b.keys())
     if not shared:
         raise MMADError(f"The two runs have no {asks} in common. Name runs on the same data.")
+    paired_a, paired_b = ([items[key] for key in shared] for items in (items_a, items_b))
     if asks == "boxes":
         metric, subtasks, scores = "mask_iou", [], intervals.box_scores
+        tally_a, tally_b = intervals.box_tally(paired_a), intervals.box_tally(paired_b)
     else:
         metric, subtasks, scores = "accuracy", list(SUBTASKS), intervals.question_scores
-    tally_a, tally_b = (
-        (intervals.box_tally if asks == "boxes" else metrics.tally)([items[key] for key in shared])
-        for items in (items_a, items_b)
-    )
+        tally_a, tally_b = metrics.tally(paired_a), metrics.tally(paired_b)
     overall, *parts = intervals.paired(tally_a.by_image, tally_b.by_image, scores)
     return Comparison(
         a=a.info,
@@ -68,7 +67,10 @@ def as_object(result: Comparison) -> dict[str, Any]:
         **asdict(result.overall),
         "by_subtask": {name: asdict(part) for name, part in result.by_subtask.items()},
         "by_source": {name: asdict(part) for name, part in result.by_source.items()},
-        **{name: getattr(result, name) for name in ("paired", "images", "only_a", "only_b")},
+        "paired": result.paired,
+        "images": result.images,
+        "only_a": result.only_a,
+        "only_b": result.only_b,
         "signatures": [result.a.signature, result.b.signature],
         "differs": differing_facts([result.a, result.b]),
     }

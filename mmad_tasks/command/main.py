@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     submit.add_argument("-o", "--output", metavar="DIR", type=Path, required=True)
     submit.add_argument(
         "--trained-on",
-        choices=("none", "other-industrial", "mmad-sources"),
+        choices=("none", "other-industrial", "mmad-sources"),  # Importing them would load NumPy.
         required=True,
         help="the industrial data that the model was trained on",
     )
@@ -133,8 +133,14 @@ def _submit(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command.submit import write_bundle
     from mmad_tasks.data.run_reading import read_run
 
-    details = (arguments.trained_on, arguments.name, arguments.scale)
-    write_bundle(read_run(arguments.run), arguments.output, *details, arguments.run)
+    write_bundle(
+        read_run(arguments.run),
+        arguments.output,
+        trained_on=arguments.trained_on,
+        name=arguments.name,
+        scale=arguments.scale,
+        source=arguments.run,
+    )
 
 
 def _keep_inputs(page: Path, runs: Iterable[Path]) -> None:

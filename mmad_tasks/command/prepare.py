@@ -8,7 +8,7 @@ from mmad_tasks.benchmark.summary import printable
 from mmad_tasks.data import pins
 from mmad_tasks.data.masks import manifest_from_masks
 from mmad_tasks.data.plan import Plan
-from mmad_tasks.data.roots import open_root
+from mmad_tasks.data.roots import Root, open_root
 from mmad_tasks.data.run_files import write_whole
 from mmad_tasks.data.settings import Settings, read_settings
 from mmad_tasks.data.task_files import protocol_of
@@ -25,8 +25,8 @@ def prepare(tasks: str | None, limit: int | None) -> None:
         raise MMADError(f"--limit must be 1 or more, not {limit}.")
     settings = read_settings()
     root = open_root(settings.data)
-    names = _default_tasks(settings, limit) if tasks is None else map(str.strip, tasks.split(","))
-    protocols = {name: protocol_of(name) for name in names}
+    names = _default_tasks(settings, root, limit) if tasks is None else tasks.split(",")
+    protocols = {name: protocol_of(name) for name in map(str.strip, names)}
 
     problems = []
     for name, protocol in protocols.items():
@@ -36,7 +36,7 @@ def prepare(tasks: str | None, limit: int | None) -> None:
             print(f"{name}: not ready")
             problems.append(str(error))
     if not settings.data and any(protocol.dataset == "mmad" for protocol in protocols.values()):
-        try:
+        try:  # It is small, and lets mmad_knowledge run offline on the same images.
             root.annotation(pins.KNOWLEDGE)
         except MMADError as error:
             problems.append(str(error))
@@ -48,17 +48,18 @@ def write_manifest(output: Path) -> None:
     if os.path.lexists(output):
         raise MMADError(f"{output} exists, and is never overwritten. Name a new file with -o.")
     settings = read_settings()
-    manifest = manifest_from_masks(open_root(settings.data), settings.sources, not settings.data)
+    root = open_root(settings.data)
+    manifest = manifest_from_masks(root, settings.sources, from_hub=not settings.data)
     write_whole(output, json.dumps(manifest, indent=2) + "\n")
     boxes = sum(len(entry["gt_boxes"]) for entry in manifest.values())
     print(f"Wrote {boxes:,} boxes of {len(manifest):,} images to {printable(str(output))}")
 
 
-def _default_tasks(settings: Settings, limit: int | None) -> list[str]:
+def _default_tasks(settings: Settings, root: Root, limit: int | None) -> list[str]:
     if not settings.data:
         return ["mmad", "mmad_bbox"] if limit else _EVERYTHING
     try:
-        open_root(settings.data).annotation(pins.BOXES)
+        root.annotation(pins.BOXES)
     except MMADError as error:  # A copy of the Hub dataset lacks it, and is whole for `mmad`.
         log.info("The box tasks cannot run. %s", error)
         return ["mmad"]

@@ -37,8 +37,8 @@ def write_report(runs: list[Run], output: Path) -> None:
             entries=entries,
             question_runs=[questions.analyse(entry) for entry in by_kind.get("questions", [])],
             box_runs=[boxes.analyse(entry) for entry in by_kind.get("boxes", [])],
-            question_rankings=published.compare(by_kind.get("questions", [])),
-            box_rankings=published.compare(by_kind.get("boxes", [])),
+            question_rankings=published.rank(by_kind.get("questions", [])),
+            box_rankings=published.rank(by_kind.get("boxes", [])),
             samples=[gallery.sample(entry, cards) for entry in scored],
         )
     )

@@ -32,12 +32,12 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    rankings: dict[str, list[Row]]  # By title, the best first.
+class Rankings:
+    tables: dict[str, list[Row]]  # By title, the best first.
     left_out: list[tuple[Entry, list[str]]]  # With the reasons.
 
 
-def compare(entries: Sequence[Entry]) -> Comparison:
+def rank(entries: Sequence[Entry]) -> Rankings:
     members, left_out = defaultdict(list), []
     for entry in entries:
         group, reasons = _group_of(entry)
@@ -45,7 +45,7 @@ def compare(entries: Sequence[Entry]) -> Comparison:
             members[group].append(entry)
         else:
             left_out.append((entry, reasons))
-    return Comparison(
+    return Rankings(
         {title: _ranking(name, runs) for (name, title), runs in members.items()}, left_out
     )
 

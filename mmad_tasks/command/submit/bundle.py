@@ -8,10 +8,10 @@ from mmad_tasks.benchmark import summary
 from mmad_tasks.benchmark.leaderboard import MAIN
 from mmad_tasks.benchmark.records import Run
 from mmad_tasks.command.submit import exports
-from mmad_tasks.command.submit.entry import Entry, make_entry
 from mmad_tasks.command.submit.listings import model_index, table_row
 from mmad_tasks.command.submit.reproduce import reproduce_script
 from mmad_tasks.command.submit.request import request_text
+from mmad_tasks.command.submit.submission import Submission, make_submission
 from mmad_tasks.data.run_files import saving, write_whole
 from mmad_tasks.errors import MMADError
 
@@ -23,30 +23,31 @@ def write_bundle(
     run: Run, folder: Path, trained_on: str, name: str | None, scale: str | None, source: Path
 ) -> None:
     """Write the bundle and print the verdict. `source` is the path that the run was read from."""
-    entry = make_entry(run, trained_on, name, scale)
-    files = _files(entry)
+    submission = make_submission(run, trained_on, name, scale)
+    files = _files(submission)
     _save(files, folder, source)
     lines = [
         f"Wrote to {folder}:",
         *(f"  {file_name}" for file_name in files),
-        *_verdict(entry),
+        *_verdict(submission),
         f"Nothing was sent. Complete each FILL IN, and check {_REQUEST} for paths and addresses "
         "that are private, before you post it on https://github.com/jam-cc/MMAD.",
     ]
     print("\n".join(map(summary.printable, lines)))
 
 
-def _files(entry: Entry) -> dict[str, str]:
-    if entry.asks_boxes:
-        row, attachments = "", exports.box_files(entry.run)
+def _files(submission: Submission) -> dict[str, str]:
+    run = submission.run
+    if submission.asks_boxes:
+        row, attachments = "", exports.box_files(run)
     else:
-        row, attachments = table_row(entry), exports.question_files(entry.run, entry.name)
-    script = reproduce_script(entry.run.info)
+        row, attachments = table_row(submission), exports.question_files(run, submission.name)
+    script = reproduce_script(run.info)
     return {
         **({_ROW: f"{row}\n"} if row else {}),
-        _REQUEST: request_text(entry, row, script, attachments),
+        _REQUEST: request_text(submission, row, script, attachments),
         **attachments,
-        _MODEL_INDEX: model_index(entry),
+        _MODEL_INDEX: model_index(submission),
         _SCRIPT: script,
     }
 
@@ -74,20 +75,18 @@ def _holds(path: Path, text: str) -> bool:
     return path.is_file() and path.read_bytes() == text.encode(errors="replace")
 
 
-def _verdict(entry: Entry) -> list[str]:
-    standing = entry.standing
-    if entry.asks_boxes:
-        verdict = (
-            f"mask_iou {entry.scores['mask_iou']:.4f}. MMAD-BBox has no leaderboard, so no row."
-        )
+def _verdict(submission: Submission) -> list[str]:
+    standing, scores = submission.standing, submission.scores
+    if submission.asks_boxes:
+        verdict = f"mask_iou {scores['mask_iou']:.4f}. MMAD-BBox has no leaderboard, so no row."
     elif standing.protocol == MAIN:
-        verdict = f"Main track, accuracy {entry.scores['accuracy']:.2f}: it meets all five rules."
+        verdict = f"Main track, accuracy {scores['accuracy']:.2f}: it meets all five rules."
     else:
         verdict = (
-            f"Additional table, accuracy {entry.scores['accuracy']:.2f} (protocol "
+            f"Additional table, accuracy {scores['accuracy']:.2f} (protocol "
             f"{standing.protocol}, shots {standing.shots}, coverage {standing.coverage}):"
         )
     lines = [verdict, *(f"  {reason}" for reason in standing.reasons)]
-    if entry.run.info.model.backend and (failed := summary.failures(entry.run).total()):
+    if submission.run.info.model.backend and (failed := summary.failures(submission.run).total()):
         lines.append(f"{failed:,} requests failed and count as wrong. Run again to ask only those.")
     return lines

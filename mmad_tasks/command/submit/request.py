@@ -14,15 +14,15 @@ from mmad_tasks.benchmark.leaderboard import TRAINED_ON, system_prompts
 from mmad_tasks.benchmark.prompts import Picture, Prompt, box_prompt, question_prompt
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import Run
-from mmad_tasks.command.submit.entry import Entry
 from mmad_tasks.command.submit.listings import markdown_text
+from mmad_tasks.command.submit.submission import Submission
 
 
 class _Code(str):
     """A finished code block, which is the one kind of value that is not escaped."""
 
 
-def request_text(entry: Entry, row: str, script: str, attachments: Iterable[str]) -> str:
+def request_text(submission: Submission, row: str, script: str, attachments: Iterable[str]) -> str:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         undefined=StrictUndefined,
@@ -32,16 +32,16 @@ def request_text(entry: Entry, row: str, script: str, attachments: Iterable[str]
         keep_trailing_newline=True,
     )
     environment.filters |= {"code": _code_block, "json": _json, "thousands": "{:,}".format}
-    run = entry.run
-    reasons = () if entry.asks_boxes else (r.rule for r in run.records if r.letter is None)
+    run = submission.run
+    reasons = () if submission.asks_boxes else (r.rule for r in run.records if r.letter is None)
     return environment.get_template("request.md.jinja").render(
-        entry=entry,
+        submission=submission,
         info=run.info,
         row=row,
         script=script,
         attachments=list(attachments),
-        scores=_scores(entry),
-        trained_on=TRAINED_ON[entry.trained_on],
+        scores=_scores(submission),
+        trained_on=TRAINED_ON[submission.trained_on],
         prompt=_first_prompt(run) if run.info.model.backend else None,
         system_prompts=system_prompts(run.info),
         unanswered=Counter(reasons),
@@ -50,14 +50,14 @@ def request_text(entry: Entry, row: str, script: str, attachments: Iterable[str]
     )
 
 
-def _scores(entry: Entry) -> dict[str, str]:
-    if entry.asks_boxes:
-        return {name: summary.number(value, 4) for name, value in entry.scores.items()}
+def _scores(submission: Submission) -> dict[str, str]:
+    if submission.asks_boxes:
+        return {name: summary.number(value, 4) for name, value in submission.scores.items()}
     names = dict(zip(SUBTASKS, summary.SHORT_NAMES, strict=True)) | {"accuracy": "Average"}
     return {
-        name: summary.number(entry.scores[metric])
+        name: summary.number(submission.scores[metric])
         for metric, name in names.items()
-        if not math.isnan(entry.scores[metric])
+        if not math.isnan(submission.scores[metric])
     }
 
 

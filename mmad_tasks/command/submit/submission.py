@@ -13,7 +13,7 @@ from mmad_tasks.errors import MMADError
 
 
 @dataclass(frozen=True)
-class Entry:
+class Submission:
     run: Run
     name: str
     scale: str
@@ -27,7 +27,7 @@ class Entry:
         return self.run.info.protocol.asks == "boxes"
 
 
-def make_entry(run: Run, trained_on: str, name: str | None, scale: str | None) -> Entry:
+def make_submission(run: Run, trained_on: str, name: str | None, scale: str | None) -> Submission:
     info = run.info
     if info.protocol.dataset != "mmad":
         raise MMADError(
@@ -47,7 +47,7 @@ def make_entry(run: Run, trained_on: str, name: str | None, scale: str | None) -
     secrets.remember(info.model.arguments)
     model = Model(**secrets.redact(vars(info.model)))
     info = replace(info, model=model, generation=secrets.redact(info.generation))
-    return Entry(
+    return Submission(
         run=Run(info, run.records),
         name=_one_line(name or "") or _one_line(_without_folders(model.name)) or "Unnamed model",
         scale=_one_line(scale or ""),
