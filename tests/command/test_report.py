@@ -17,6 +17,7 @@ from mmad_tasks.command.report import write_report
 from mmad_tasks.data.plan import Plan
 from mmad_tasks.data.run_reading import read_runs
 from mmad_tasks.data.settings import read_settings
+from mmad_tasks.errors import log
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +33,13 @@ def report(tmp_path):
         return lxml.html.fromstring((tmp_path / "report.html").read_text(encoding="utf-8"))
 
     return write
+
+
+@pytest.fixture
+def notices(monkeypatch):
+    messages = []
+    monkeypatch.setattr(log, "info", lambda message, *values: messages.append(message % values))
+    return messages
 
 
 def text(element):
@@ -198,17 +206,19 @@ def test_gallery_spreads_over_sources_and_subtasks(report):
     assert len(cells) == 4 * 7
 
 
-def test_without_images_boxes_are_drawn_on_a_blank_frame_and_the_page_says_why(report, tmp_path):
+def test_without_images_boxes_are_drawn_on_a_blank_frame_and_a_notice_says_why(report, notices):
     run = box_run(1, reply=lambda q: "[[10, 20, 30, 9000]]", settings={"MMAD_DATA": "no/folder"})
     page = report(run)
-    assert "no/folder, which does not exist" in text(page)
+    assert "Images not shown: 2 of 2" in text(page)
+    assert "no/folder, which does not exist" in notices[-1]
     assert page.xpath("//path[@class='box true']/@d") == ["M200 300H500V600H200Z"]
     assert page.xpath("//path[@class='box predicted']/@d") == ["M20 40H60V1008H20Z"]
     assert "non-commercial" not in text(page)
-    assert "Hugging Face cache" in text(report(question_run()))
+    report(question_run())
+    assert "Hugging Face cache" in notices[-1]
 
 
-def test_pictures_ignore_exif_and_come_from_mmad_data_first(report, tmp_path, monkeypatch):
+def test_pictures_ignore_exif_and_come_from_mmad_data_first(report, tmp_path, monkeypatch, notices):
     turned = Image.Exif()
     turned[0x0112] = 6
     run = question_run(images=1, skill=0)
@@ -222,7 +232,7 @@ def test_pictures_ignore_exif_and_come_from_mmad_data_first(report, tmp_path, mo
     monkeypatch.setenv("MMAD_DATA", str(tmp_path / "set"))
     page = report(run)
     assert [picture.size for picture in pictures(page)] == [(30, 30)] * 5
-    assert "is damaged" in text(page)
+    assert "is damaged" in notices[-1]
 
 
 def test_a_full_gallery_of_huge_replies_and_noisy_images_stays_under_15_mb(report, tmp_path):
@@ -245,5 +255,29 @@ def test_no_key_reaches_the_page(report, tmp_path, monkeypatch):
     keys = ["sk-argument-0123456789", "sk-environment-0123456789", "sk-address-0123456789"]
     monkeypatch.setenv("OPENAI_API_KEY", keys[1])
     model = Model(name=f"https://host/v1?key={keys[2]}", arguments={"api_key": keys[0]})
-    report(question_run(model=model, reply=lambda q: f"Error: bad key {keys[0]} or {keys[1]}"))
+    echoes = (f"{start} bad key {keys[0]} or {keys[1]}" for start in ("Error:", "I saw a"))
+    page = report(*(question_run(model=model, reply=lambda q, echo=echo: echo) for echo in echoes))
+    assert "I saw a bad key" in text(page)
     assert "0123456789" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"),
+    [
+        ("/home/private/tuned-7B", None),
+        ("~/private/tuned-7B/", None),
+        ("../private/tuned-7B", None),
+        ("C:\\private\\tuned-7B", None),
+        ("private/tuned-7B", "files-0123456789abcdef"),
+    ],
+)
+def test_no_local_path_reaches_the_page(report, tmp_path, name, revision):
+    model = Model(name=name, backend="openai", revision=revision)
+    failure = f"FileNotFoundError: {tmp_path}/private/weights"
+    (empty_root := tmp_path / "private").mkdir()
+    page = report(
+        question_run(4, model=model, settings={"MMAD_DATA": str(empty_root)}, skill=0),
+        box_run(4, settings={"MMAD_DATA": str(empty_root / "gone")}, reply=lambda q: failure),
+    )
+    assert "private" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(part in text(page) for part in ("tuned-7B", "The request failed."))

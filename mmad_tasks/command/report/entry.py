@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PureWindowsPath
 
 from mmad_tasks.benchmark.box_metrics import fitting_format, format_fits
 from mmad_tasks.benchmark.intervals import ci95
@@ -14,6 +15,15 @@ from mmad_tasks.benchmark.summary import run_metrics
 class Entry:
     number: int  # From 1. It tells runs apart where names are alike and colours are not seen.
     run: Run
+
+    @property
+    def model_name(self) -> str:
+        """Of a local checkpoint only the last folder, since the page gets shared."""
+        model = self.run.info.model
+        path = PureWindowsPath(model.name)  # Knows both separators.
+        has_local_files = (model.revision or "").startswith("files-")
+        is_path = path.root or model.name.startswith(("~", ".")) or has_local_files
+        return path.name if is_path else model.name
 
     @property
     def kind(self) -> str:

@@ -11,6 +11,7 @@ from mmad_tasks.benchmark.box_formats import Size
 from mmad_tasks.benchmark.keys import category_of, is_normal, source_of
 from mmad_tasks.benchmark.questions import DISCRIMINATION
 from mmad_tasks.benchmark.records import Box, BoxRecord, Record
+from mmad_tasks.benchmark.replies import is_failure
 from mmad_tasks.command.report import boxes
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.command.report.pictures import Pictures, load_pictures
@@ -22,6 +23,10 @@ _BOXES_DRAWN = 100  # A model that repeats itself can write thousands.
 class Card:
     record: Record
     facets: dict[str, str]  # What the page can filter by, in the order of spreading.
+
+    @property
+    def request_failed(self) -> bool:
+        return is_failure(self.record.reply)
 
     def outline(self, drawn: Sequence[Box]) -> str:
         """An SVG path around the boxes, in the query's original pixels."""

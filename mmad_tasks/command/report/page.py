@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from more_itertools import map_reduce
+from more_itertools import first, map_reduce
 
 from mmad_tasks import secrets
 from mmad_tasks.benchmark.box_metrics import THRESHOLDS
@@ -17,6 +17,7 @@ from mmad_tasks.command.report import boxes, gallery, published, questions
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.data import pins
 from mmad_tasks.data.run_files import write_whole
+from mmad_tasks.errors import log
 
 # The gallery's limits keep the page under 15 MB: 160 cards, each with two pictures of at most
 # 32 kB once encoded, and texts and outlines of under 25 kB.
@@ -30,6 +31,11 @@ def write_report(runs: list[Run], output: Path) -> None:
     by_kind = map_reduce(entries, lambda entry: entry.kind)
     scored = [entry for entry in entries if entry.kind != "probe"]
     cards = max(1, CARDS // max(1, len(scored)))
+    samples = [gallery.sample(entry, cards) for entry in scored]
+    for sample in samples:
+        if reason := first(sample.pictures.missing.values(), ""):
+            lines = "\n".join(map(printable, reason.split("\n")))
+            log.info("The gallery of run %d lacks images. %s", sample.entry.number, lines)
     page = (
         _environment()
         .get_template("page.html")
@@ -39,7 +45,7 @@ def write_report(runs: list[Run], output: Path) -> None:
             box_runs=[boxes.analyse(entry) for entry in by_kind.get("boxes", [])],
             question_rankings=published.rank(by_kind.get("questions", [])),
             box_rankings=published.rank(by_kind.get("boxes", [])),
-            samples=[gallery.sample(entry, cards) for entry in scored],
+            samples=samples,
         )
     )
     write_whole(output, page)

@@ -31,7 +31,7 @@ class Thumbnail:
 @dataclass(frozen=True)
 class Pictures:
     found: dict[str, Thumbnail]
-    missing: dict[str, str]  # The reason for each key.
+    missing: dict[str, str]  # The reason for each key. It names local paths: not for the page.
 
 
 def load_pictures(info: RunInfo, keys: Sequence[str]) -> Pictures:
