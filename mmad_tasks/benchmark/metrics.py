@@ -55,12 +55,10 @@ def tally(judged: Sequence[Verdict]) -> Tally:
     images = list(dict.fromkeys(record.image for record, _ in judged))
     sources = in_table_order(map(source_of, images))
     places = {key: (n, sources.index(source_of(key))) for n, key in enumerate(images)}
+    cells = np.array([(*places[record.image], _cell(record)) for record, _ in judged], int)
     counts = np.zeros((len(images), len(sources), len(_CELL) + 1, 2))
-    for record, right in judged:
-        normal = record.subtask == DISCRIMINATION and is_normal(record.image)
-        cell = (*places[record.image], _NORMAL if normal else _CELL[record.subtask])
-        counts[(*cell, 0)] += right
-        counts[(*cell, 1)] += 1
+    credits = np.array([(credit, 1) for _, credit in judged])
+    np.add.at(counts, tuple(cells.reshape(-1, 3).T), credits.reshape(-1, 2))
     return Tally(sources, counts)
 
 
@@ -109,6 +107,11 @@ def question_metrics(records: Sequence[QuestionRecord]) -> dict[str, float]:
     if any(record.rotations > 1 for record in records):
         scores["rotation_mean"] = headline(tally(verdicts(records, fmean)).total)
     return {name: float(value) for name, value in scores.items()}
+
+
+def _cell(record: QuestionRecord) -> int:
+    normal = record.subtask == DISCRIMINATION and is_normal(record.image)
+    return _NORMAL if normal else _CELL[record.subtask]
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ from unittest.mock import patch
 from lmms_eval.api.instance import Instance, unwrap_generation_output
 from lmms_eval.models.model_utils import gen_metrics, usage_metrics
 from loguru import logger
-from openai import AzureOpenAI, DefaultAsyncHttpxClient
 from PIL import ImageFile
 from tqdm import tqdm
 
@@ -155,6 +154,8 @@ def ask(lm: Any, requests: list[Instance], limit: int) -> list[Reply]:
         return [Reply(OVER_BUDGET)] * len(requests)
     name = backend_name(lm)
     if name == "chat.async_openai":  # Each call has a new event loop, which old connections lack.
+        from openai import DefaultAsyncHttpxClient  # It takes a second to import.
+
         lm.client = lm.client.copy(http_client=DefaultAsyncHttpxClient())
     if name == "simple.claude":
         outputs = [_ask_claude(lm, request) for request in requests]
@@ -215,10 +216,8 @@ def _drops_temperature(lm: Any) -> bool:
 
 
 def _is_reasoning_api(lm: Any) -> bool:
-    # An Azure deployment can have any name.
-    return isinstance(lm.client, AzureOpenAI) or bool(
-        _OPENAI_REASONING_MODEL.search(lm.model_version)
-    )
+    on_azure = type(lm.client).__name__ == "AzureOpenAI"  # There a model can have any name.
+    return on_azure or bool(_OPENAI_REASONING_MODEL.search(lm.model_version))
 
 
 def _lineage(lm: Any) -> set[str]:

@@ -94,9 +94,9 @@ class MMADTask(ConfigurableTask):
         self.config.lmms_eval_specific_kwargs = {"signature": signature}
 
     def download(self, dataset_kwargs: Any = None) -> None:
-        keys = [item.image for item in self.plan.items]
-        docs = datasets.Dataset.from_dict({"index": list(range(len(keys))), "key": keys})
-        self.dataset = self.dataset_no_image = datasets.DatasetDict(test=docs)
+        docs = [{"index": n, "key": item.image} for n, item in enumerate(self.plan.items)]
+        self.dataset = datasets.DatasetDict(test=datasets.Dataset.from_list(docs))
+        self.dataset_no_image = {"test": docs}  # The host walks these twice; a list is quicker.
 
     def build_all_requests(self, *, limit: int | None = None, offset: int = 0, **rest: Any) -> None:
         if not self.info.model.backend:
@@ -109,6 +109,7 @@ class MMADTask(ConfigurableTask):
         self.plan.require([self.plan.items[index] for index in self.selected])
         # The host's request cache is keyed by the task's name alone, so it would serve old prompts.
         super().build_all_requests(limit=limit, offset=offset, **rest | {"cache_requests": False})
+        self._dealt = {request.doc_id: request for request in self.instances}
 
     def construct_requests(self, doc_id: int, ctx: str, **kwargs: Any) -> Instance:
         settings = copy.deepcopy(self.config.generation_kwargs)  # Back ends change it.
@@ -125,6 +126,8 @@ class MMADTask(ConfigurableTask):
 
     def request(self, index: int) -> Instance:
         """Any item's request, also one that the host dealt to another rank."""
+        if index in self._dealt:
+            return self._dealt[index]
         metadata = {"task": self.config.task, "doc_id": index, "repeats": 1, "split": "test"}
         return self.construct_requests(index, self.doc_to_text({"index": index}), metadata=metadata)
 
