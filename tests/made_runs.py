@@ -9,7 +9,8 @@ from mmad_tasks.benchmark.matching import MATCHER_VERSION
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.questions import SUBTASKS, Question, all_rotations, shuffled
 from mmad_tasks.benchmark.records import BoxQuery, Model, Run, RunInfo, score_boxes, score_question
-from mmad_tasks.data import pins, run_files
+from mmad_tasks.data import pins
+from mmad_tasks.data.runs import run_files
 
 FOLDERS = ("DS-MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
 FULL_QUESTIONS = 7934  # Images, which give the benchmark's 39,670 questions.

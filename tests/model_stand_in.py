@@ -35,7 +35,7 @@ class Refused(Exception):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`model` takes a Request and returns a reply, or a reply and its number of tokens."""
+    """`model` takes a Request and returns a reply, or (reply, tokens[, finish reason])."""
 
     request_queue_size = 256
 
@@ -68,8 +68,11 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self.server.model(request)
         except Refused as refusal:
             return self._send(refusal.args[0], {"error": {"message": refusal.args[1]}})
-        text, tokens = reply if isinstance(reply, tuple) else (reply, 1)
-        choice = {"index": 0, "message": {"role": "assistant", "content": text}}
+        text, tokens, reason = (
+            (*reply, "stop")[:3] if isinstance(reply, tuple) else (reply, 1, "stop")
+        )
+        message = {"role": "assistant", "content": text}
+        choice = {"index": 0, "message": message, "finish_reason": reason}
         usage = {"prompt_tokens": 10, "completion_tokens": tokens, "total_tokens": 10 + tokens}
         self._send(200, {"choices": [choice], "usage": usage})
 

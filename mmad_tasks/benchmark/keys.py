@@ -7,8 +7,12 @@ from collections.abc import Iterable
 SOURCES = ("MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
 
 
+def folder_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
 def source_of(key: str) -> str:
-    folder = key.partition("/")[0]
+    folder = folder_of(key)
     return "MVTec" if folder in ("DS-MVTec", "MVTec-AD") else folder
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mmad_tasks.benchmark.box_formats import Family
+from mmad_tasks.benchmark.model_families import Family
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.questions import Question
 from mmad_tasks.benchmark.records import BoxQuery

@@ -5,23 +5,23 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from tabulate import tabulate
 
 from mmad_tasks.benchmark import box_metrics, metrics
 from mmad_tasks.benchmark.keys import category_of, source_of
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import BoxRecord, QuestionRecord, Run
 from mmad_tasks.benchmark.replies import is_failure
+from mmad_tasks.benchmark.text import number, printable, text_table
 
-SHORT_NAMES = (
-    "Anomaly disc.",
-    "Defect cls.",
-    "Defect loc.",
-    "Defect desc.",
-    "Defect analysis",
-    "Object cls.",
-    "Object analysis",
-)
+SHORT_NAMES = {
+    "anomaly_discrimination": "Anomaly disc.",
+    "defect_classification": "Defect cls.",
+    "defect_localization": "Defect loc.",
+    "defect_description": "Defect desc.",
+    "defect_analysis": "Defect analysis",
+    "object_classification": "Object cls.",
+    "object_analysis": "Object analysis",
+}
 # A model that speaks the format seldom overflows it; a wrong format overflows in most boxes.
 _SUSPECT_OUT_OF_RANGE = 0.2
 
@@ -90,21 +90,6 @@ def full_category(key: str) -> str:
     return f"{source_of(key)}/{category_of(key)}"
 
 
-def printable(text: str) -> str:
-    """One line of text that cannot steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def number(value: float, decimals: int = 2) -> str:
-    return "-" if math.isnan(value) else f"{value:.{decimals}f}"
-
-
-def text_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    cells = [list(map(printable, row)) for row in rows]
-    align = ["left"] + ["right"] * (len(headers) - 1)
-    return tabulate(cells, headers, disable_numparse=True, colalign=align)
-
-
 def _headline(
     run: Run, scores: dict[str, float], ci95: Sequence[float] | None, decimals: int
 ) -> str:
@@ -119,7 +104,7 @@ def _headline(
 
 
 def _question_lines(records: Sequence[QuestionRecord], scores: dict[str, float]) -> list[str]:
-    headers = ["Source", *(name.replace(" ", "\n") for name in SHORT_NAMES), "Average"]
+    headers = ["Source", *(name.replace(" ", "\n") for name in SHORT_NAMES.values()), "Average"]
     rows = [[source, *map(number, row)] for source, row in source_table(records).items()]
     others = [name for name in ("pooled_accuracy", "rotation_mean") if name in scores]
     unanswered = Counter(record.rule for record in records if record.letter is None)

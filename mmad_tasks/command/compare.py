@@ -10,7 +10,7 @@ from mmad_tasks.benchmark.facts import differing_facts
 from mmad_tasks.benchmark.intervals import Difference
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import Run, RunInfo
-from mmad_tasks.benchmark.summary import number, printable, text_table
+from mmad_tasks.benchmark.text import number, printable, text_table
 from mmad_tasks.errors import MMADError
 
 

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, PositiveInt,
 
 from mmad_tasks.benchmark.questions import SUBTASK_OF_TYPE
 from mmad_tasks.data.json_files import parse_json, read_text, validated
-from mmad_tasks.data.local_root import MAX_FILE_BYTES
 from mmad_tasks.data.pins import PINS
+from mmad_tasks.data.roots.local_root import MAX_FILE_BYTES
 from mmad_tasks.errors import MMADError
 
 

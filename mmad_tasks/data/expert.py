@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 
 from mmad_tasks.benchmark.protocol import ExpertStyle
 from mmad_tasks.data.images import as_rgb, opened
-from mmad_tasks.data.local_root import unusable_files_error
 from mmad_tasks.data.masks import component_boxes
+from mmad_tasks.data.roots.local_root import checked_key, unusable_files_error
 from mmad_tasks.errors import MMADError
 
 # As in the official overlay, which marks the top third of each map's own range.
@@ -37,7 +37,7 @@ class ExpertMaps:
         self.folder = folder
 
     def path(self, key: str) -> Path | None:
-        exact = self.folder / key
+        exact = self.folder / checked_key(key)
         return next((path for path in (exact, exact.with_suffix(".png")) if path.is_file()), None)
 
     def require(self, keys: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from mmad_tasks.benchmark.keys import category_of, is_normal, source_of
+from mmad_tasks.benchmark.keys import category_of, folder_of, is_normal, source_of
 from mmad_tasks.data import pins
 from mmad_tasks.data.annotations import QuestionEntry, read_entries
 from mmad_tasks.data.images import opened
@@ -53,7 +53,7 @@ def manifest_from_masks(
             continue
         manifest[key] = {
             "image_path": key,
-            "dataset": key.partition("/")[0],
+            "dataset": folder_of(key),
             "category": category_of(key),
             "width": width,
             "height": height,

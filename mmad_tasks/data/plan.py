@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mmad_tasks.benchmark.box_formats import Family, Size, sent_size
+from mmad_tasks.benchmark.box_formats import Size, sent_size
 from mmad_tasks.benchmark.box_parsing import PARSER_VERSION
 from mmad_tasks.benchmark.keys import category_of, lite_subset, source_of
 from mmad_tasks.benchmark.matching import MATCHER_VERSION
+from mmad_tasks.benchmark.model_families import Family
 from mmad_tasks.benchmark.prompts import Picture, Prompt, box_prompt, question_prompt
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.questions import Question, all_rotations, shuffled
@@ -35,7 +36,7 @@ class Plan:
         self.maps = ExpertMaps(settings.expert_maps) if protocol.expert else None
 
         asks_boxes = protocol.asks == "boxes"
-        self.path = self.root.annotation(pins.BOXES if asks_boxes else pins.QUESTIONS)
+        self.path = self.root.annotation(pins.annotation_name(protocol.asks))
         self.items: Sequence[Item] = list(self._box_queries() if asks_boxes else self._questions())
         if not self.items:
             raise MMADError(

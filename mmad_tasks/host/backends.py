@@ -16,6 +16,7 @@ from tqdm import tqdm
 from mmad_tasks import secrets
 from mmad_tasks.benchmark.replies import is_failure
 from mmad_tasks.errors import MMADError, log
+from mmad_tasks.host import openai_faults
 from mmad_tasks.host.reply import Reply
 
 NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."
@@ -46,14 +47,6 @@ _ONE_CALL = {"simple.llava_sglang", "simple.srt_api"}
 # These count a batch's padding as output tokens.
 _COUNT_PADDING = {"chat.huggingface", "chat.qwen2_5_vl", "chat.qwen3_vl", "chat.qwen3_5"}
 _GEMINI_OUT_OF_TOKENS = re.compile(r"\[SAFETY_BLOCKED:finish_reason=(2\b|\S*MAX_TOKENS)")
-_OPENAI_REASONING_MODEL = re.compile(r"(?:^|[/:]|openai\.)(?:o[134]|gpt-5)(?![a-z0-9])[^/]*$")
-
-
-class _OpaqueName(str):
-    """A model name in which the host finds no "o1", and so no reason to drop the temperature."""
-
-    def __contains__(self, part: object) -> bool:
-        return False
 
 
 def backend_name(lm: Any) -> str:
@@ -79,13 +72,11 @@ def check_images(lm: Any, images_a_request: int) -> None:
 
 def width(lm: Any) -> int:
     """How many requests the back end works on at once."""
-    names = ("num_concurrent", "num_cpus", "batch_size", "batch_size_per_gpu")
-    sizes = [getattr(lm, name, 1) for name in names]
     if getattr(lm, "adaptive_concurrency", False):
-        sizes.append(lm.adaptive_config.max_concurrency)
-    if hasattr(lm, "num_concurrent"):
-        sizes[2:4] = []  # An API back end takes a batch size but does not use it.
-    return max(size if isinstance(size, int) else 1 for size in sizes)
+        return lm.adaptive_config.max_concurrency
+    # In this order, since an API back end takes a batch size but does not use it.
+    names = ("num_concurrent", "num_cpus", "batch_size", "batch_size_per_gpu")
+    return next((size for name in names if isinstance(size := getattr(lm, name, None), int)), 1)
 
 
 def allows_many_calls(lm: Any) -> bool:
@@ -103,7 +94,7 @@ def generation_in_effect(lm: Any, asked: dict[str, Any]) -> dict[str, Any]:
     effect = dict(asked)
     if _is_vllm(lm):
         effect["max_new_tokens"] = max(asked["max_new_tokens"], lm.max_new_tokens)
-    if _drops_temperature(lm) and _is_reasoning_api(lm):
+    if openai_faults.sends_no_temperature(lm, asked["temperature"]):
         effect |= {"temperature": None, "do_sample": True}
         log.info("%s accepts no temperature, so its replies are sampled.", lm.model_version)
     return effect
@@ -115,8 +106,6 @@ def adjusted(lm: Any) -> Iterator[None]:
     with ExitStack() as stack:
         # The host lets Pillow fill a truncated image with grey.
         stack.enter_context(patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", False))
-        if _drops_temperature(lm) and not _is_reasoning_api(lm):
-            stack.enter_context(patch.object(lm, "model_version", _OpaqueName(lm.model_version)))
         # A finished progress bar and a line of statistics for every call would flood the log.
         if getattr(module := sys.modules.get(type(lm).__module__), "tqdm", None):
             stack.enter_context(patch.object(module, "tqdm", _passing_bar))
@@ -148,24 +137,21 @@ def short_usage_history() -> Iterator[Any]:
         history[:] = aside
 
 
-def ask(lm: Any, requests: list[Instance], limit: int) -> list[Reply]:
+def ask(lm: Any, requests: list[Instance], generation: dict[str, Any]) -> list[Reply]:
     """One reply a request. For a failed one it is text that `is_failure` recognises."""
     if usage_metrics.is_budget_exceeded():
         return [Reply(OVER_BUDGET)] * len(requests)
     name = backend_name(lm)
-    if name == "chat.async_openai":  # Each call has a new event loop, which old connections lack.
-        from openai import DefaultAsyncHttpxClient  # It takes a second to import.
-
-        lm.client = lm.client.copy(http_client=DefaultAsyncHttpxClient())
     if name == "simple.claude":
         outputs = [_ask_claude(lm, request) for request in requests]
     else:
-        outputs = lm.generate_until(requests)
+        with openai_faults.corrected(lm, generation):
+            outputs = lm.generate_until(requests)
     if len(outputs) != len(requests):
         raise MMADError(
             f"The back end {name} gave {len(outputs)} replies to {len(requests)} requests."
         )
-    return [_reply(lm, output, limit) for output in outputs]
+    return [_reply(lm, output, generation["max_new_tokens"]) for output in outputs]
 
 
 def _ask_claude(lm: Any, request: Instance) -> Any:
@@ -182,6 +168,8 @@ def _reply(lm: Any, output: Any, limit: int) -> Reply:
     text = secrets.without_known_keys(str(raw or "")).encode(errors="replace").decode()
     if _GEMINI_OUT_OF_TOKENS.match(text):
         return Reply.of("", True, counts)
+    if text.endswith(openai_faults.CUT_OFF_MARK):
+        return Reply.of(text.removesuffix(openai_faults.CUT_OFF_MARK), True, counts)
     if is_failure(text):
         return Reply(secrets.redact(text))
     # This comes first, since a server gives no text for reasoning that did not finish.
@@ -207,21 +195,7 @@ def _tokens_used(lm: Any, text: str | None, counts: Any) -> float:
 
 
 def _is_vllm(lm: Any) -> bool:
-    return "simple.vllm" in _lineage(lm)
-
-
-def _drops_temperature(lm: Any) -> bool:
-    marks = ("o1", "o3") if lm.is_simple else ("o1", "o3", "o4", "gpt-5")
-    return "simple.openai" in _lineage(lm) and any(mark in str(lm.model_version) for mark in marks)
-
-
-def _is_reasoning_api(lm: Any) -> bool:
-    on_azure = type(lm.client).__name__ == "AzureOpenAI"  # There a model can have any name.
-    return on_azure or bool(_OPENAI_REASONING_MODEL.search(lm.model_version))
-
-
-def _lineage(lm: Any) -> set[str]:
-    return {cls.__module__.removeprefix("lmms_eval.models.") for cls in type(lm).__mro__}
+    return "simple.vllm" in openai_faults.lineage(lm)
 
 
 def _passing_bar(*args: Any, **options: Any) -> tqdm:

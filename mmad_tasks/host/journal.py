@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from mmad_tasks.data.run_files import FORMAT, UNFINISHED, saving
+from mmad_tasks.data.runs.run_files import FORMAT, UNFINISHED, saving
 from mmad_tasks.errors import log
 from mmad_tasks.host.reply import Reply
 
@@ -19,6 +20,7 @@ class Journal:
     def __init__(self, folder: Path, task: str, identity: Mapping[str, Any]) -> None:
         text = json.dumps([FORMAT, identity], sort_keys=True, default=str)
         digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        self._others = re.compile(rf"{UNFINISHED}{re.escape(task)}_[0-9a-f]{{16}}\.jsonl")
         self.path = folder / f"{UNFINISHED}{task}_{digest}.jsonl"
 
     def load(self) -> dict[int, Reply]:
@@ -38,6 +40,11 @@ class Journal:
             )
         else:
             self.discard()
+            for other in filter(self._others.fullmatch, os.listdir(self.path.parent)):
+                log.info(
+                    "Not resuming from %s: its model, server address, settings or limit differ.",
+                    other,
+                )
         return replies
 
     def append(self, replies: Mapping[int, Reply]) -> None:

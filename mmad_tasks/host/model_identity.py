@@ -10,9 +10,10 @@ from typing import Any
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from lmms_eval.utils import simple_parse_args_string
+from torch.nn import Module
 
 from mmad_tasks import secrets
-from mmad_tasks.benchmark.box_formats import Family, family_of
+from mmad_tasks.benchmark.model_families import Family, family_of
 from mmad_tasks.benchmark.records import Model
 
 _NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
@@ -21,42 +22,54 @@ _PATH_ARGUMENT = re.compile(
 )
 # A user may change these between the attempts of one run.
 _PACE_ARGUMENT = re.compile(
-    r"num_concurrent|num_cpus|(max_)?batch_size|timeout|max_retries|retry_\w+|adaptive_\w+"
+    r"num_concurrent|num_cpus|(max_)?batch_size\w*|timeout|max_retries|retry_\w+|adaptive_\w+"
     r"|prefix_\w+|httpx_trust_env|device(_map)?|cache_gib|threads|gpu_memory_utilization"
     r"|(tensor|data)_parallel_size|max_num_seqs"
 )
 _LOG_ENDINGS = (".log", ".out", ".err", ".jsonl", "_results.json")
 
 
-def describe(lm: Any, backend: Any, model_args: Any) -> Model:
-    """`backend` and `model_args` are as given to `simple_evaluate`, where `backend` may be `lm`."""
+def public_arguments(model_args: Any) -> dict[str, Any]:
+    """The model's arguments with its keys hidden, here and wherever they recur."""
     arguments = simple_parse_args_string(model_args) if isinstance(model_args, str) else model_args
     secrets.remember(arguments)
+    return secrets.redact(arguments)
+
+
+def describe(lm: Any, backend: Any, model_args: Any) -> Model:
+    """`backend` and `model_args` are as given to `simple_evaluate`, where `backend` may be `lm`."""
+    owners = (lm, getattr(lm, "client", None), getattr(lm, "model", None))
+    secrets.remember([{"api_key": getattr(owner, "api_key", "")} for owner in owners])
+    arguments = public_arguments(model_args)
     names = [arguments.get(name) for name in _NAME_ARGUMENTS]
     names += [getattr(lm, name, None) for name in _NAME_ARGUMENTS]
-    names += [
-        getattr(getattr(owner, "config", None), "_name_or_path", None)
-        for owner in (lm, getattr(lm, "model", None))
-    ]
+    names += [getattr(getattr(owner, "config", None), "_name_or_path", None) for owner in owners]
     name = next((name for name in names if name and isinstance(name, str)), type(lm).__name__)
 
     paths = [name, *(str(value) for key, value in arguments.items() if _PATH_ARGUMENT.search(key))]
     config = _config_path(name, arguments)
-    return Model(
-        name=name,
-        backend=backend
-        if isinstance(backend, str)
-        else f"{type(lm).__module__}.{type(lm).__name__}",
-        arguments=secrets.redact(arguments),
-        revision=_fingerprint(paths) or (config.parent.name if config else None),
-    )
+    if not isinstance(backend, str):
+        backend = f"{type(lm).__module__}.{type(lm).__name__}"
+    revision = _fingerprint(paths) or (config.parent.name if config else None)
+    return Model(name=name, backend=backend, arguments=arguments, revision=revision)
 
 
-def reply_factors(lm: Any, model: Model) -> dict[str, Any]:
-    """All that is known to decide the model's replies."""
+def reply_factors(lm: Any, model: Model, is_object: bool) -> dict[str, Any] | None:
+    """All that decides the model's replies, or None if that cannot be known.
+
+    For a model that the caller built (`is_object`), plain attributes stand for its arguments.
+    """
+    arguments = model.arguments
+    if is_object:
+        if any(isinstance(value, Module) for value in vars(lm).values()):
+            return None
+        plain = (str, int, float)
+        arguments = {
+            k: v for k, v in vars(lm).items() if isinstance(v, plain) and k[0] != "_"
+        } | arguments
     arguments = {
         name: value
-        for name, value in model.arguments.items()
+        for name, value in arguments.items()
         if not _PACE_ARGUMENT.fullmatch(name) and not secrets.is_secret(name)
     }
     # The address may come from the environment, and another server may hold other weights.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmad_tasks.benchmark import summary
 from mmad_tasks.benchmark.records import Run
-from mmad_tasks.data import run_files
+from mmad_tasks.data.runs import run_files
 from mmad_tasks.host.callers import host_frame
 
 if TYPE_CHECKING:

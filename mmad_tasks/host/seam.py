@@ -16,7 +16,7 @@ from lmms_eval.evaluator_utils import get_task_list
 from mmad_tasks import secrets
 from mmad_tasks.errors import MMADError, log, show_notices
 from mmad_tasks.host import backends, model_identity
-from mmad_tasks.host.asking import ask_all
+from mmad_tasks.host.asking import Asker
 from mmad_tasks.host.callers import clear_errors, host_frame
 from mmad_tasks.host.journal import Journal
 from mmad_tasks.host.reply import Reply
@@ -25,9 +25,8 @@ from mmad_tasks.host.results import add_results, announce
 if TYPE_CHECKING:
     from mmad_tasks.host.task import MMADTask
 
-# What must be equal for saved replies to be reused. With the limit in it, a short trial cannot
-# finish and discard a long run's replies.
-_SAME_RUN = ("signature", "model", "interleaved", "generation", "limit", "offset")
+# What must be equal for saved replies to be reused, beside the model and the choice of items.
+_SAME_RUN = ("signature", "interleaved", "generation")
 
 
 @functools.cache
@@ -42,7 +41,7 @@ def install() -> None:
 
 def _create_cache(create: Callable[..., Any], *args: Any, **options: Any) -> Any:
     if _our_tasks(options.get("task_dict") or {}):  # The cache stores model_args, key and all.
-        options["model_args"] = secrets.redact(options.get("model_args", ""))
+        options["model_args"] = model_identity.public_arguments(options.get("model_args") or "")
     return create(*args, **options)
 
 
@@ -58,6 +57,8 @@ def _evaluate(
     given = frame.f_locals if (frame := host_frame("simple_evaluate")) else {}
     model = model_identity.describe(lm, given.get("model"), given.get("model_args") or "")
     folder = _output_folder(given.get("evaluation_tracker"))
+    if len({task.info.task for task in tasks}) < len(tasks):
+        raise MMADError("An MMAD task is named twice, perhaps once by a group. Name it once.")
     if cli_args := options.get("cli_args"):
         cli_args.model_args = secrets.redact(cli_args.model_args)  # The host prints them last.
     for task in tasks:
@@ -69,33 +70,34 @@ def _evaluate(
             interleaved=not lm.is_simple,
             generation=backends.generation_in_effect(lm, task.config.generation_kwargs),
         )
-    if not folder:
-        log.info("No --output_path: nothing will be kept, and an interrupted run will start over.")
+    factors = model_identity.reply_factors(lm, model, is_object=given.get("model", lm) is lm)
+    journals = _journals(tasks, folder, factors, options) if _is_first_rank() else {}
 
-    router = _Router(tasks, options.get("response_cache"), folder)
+    router = _Router(tasks, Asker(lm, options.get("response_cache")), journals)
     results = evaluate(lm, task_dict, *args, **options | {"response_cache": router})
     if results is not None:  # As it is on every rank but the first.
         add_results(results, tasks, folder, given.get("datetime_str", ""))
         if not any(task["failed_requests"] for task in results["mmad"].values()):
-            for journal in router.journals:
+            for journal in journals.values():
                 journal.discard()  # The checkpoint behind a name may change before the next run.
         announce(results)
+        if folder:
+            _hide_keys_when_saving(given["evaluation_tracker"])
     return results
 
 
 class _Router:
     """Takes the place of the host's response cache, through which every request passes."""
 
-    def __init__(self, tasks: list[MMADTask], cache: Any, folder: Path | None) -> None:
-        self.tasks, self.cache, self.folder = tasks, cache, folder
-        self.journals: list[Journal] = []
+    def __init__(self, tasks: list[MMADTask], asker: Asker, journals: dict[str, Journal]) -> None:
+        self.tasks, self.asker, self.journals = tasks, asker, journals
 
     def execute(self, lm: Any, request_type: str, requests: list[Instance]) -> list[Any]:
         names = [task.info.task for task in self.tasks]
         theirs = [request for request in requests if request.task_name not in names]
         ours = {}
         if len(theirs) < len(requests):
-            ours = {task.info.task: self._ask(task, lm) for task in self.tasks}
+            ours = {task.info.task: self._ask(task) for task in self.tasks}
         outputs = iter(self._pass_on(lm, request_type, theirs) if theirs or not ours else [])
         results = []
         for request in requests:
@@ -108,21 +110,48 @@ class _Router:
         return results
 
     def _pass_on(self, lm: Any, request_type: str, requests: list[Instance]) -> list[Any]:
-        if self.cache is not None:
-            return self.cache.execute(lm, request_type, requests)
+        if self.asker.cache is not None:
+            return self.asker.cache.execute(lm, request_type, requests)
         return getattr(lm, request_type)(requests)
 
-    def _ask(self, task: MMADTask, lm: Any) -> dict[int, Reply]:
-        journal = None
-        if self.folder and _is_first_rank():
-            facts = vars(task.info) | {"model": model_identity.reply_factors(lm, task.info.model)}
-            identity = {name: facts[name] for name in _SAME_RUN}
-            journal = Journal(self.folder, task.info.task, identity)
-            self.journals.append(journal)
+    def _ask(self, task: MMADTask) -> dict[int, Reply]:
         try:
-            return ask_all(task, lm, self.cache, journal)
+            return self.asker.ask_all(task, self.journals.get(task.info.task))
         finally:
             task.pictures.clear()
+
+
+def _journals(
+    tasks: list[MMADTask],
+    folder: Path | None,
+    factors: dict[str, Any] | None,
+    options: dict[str, Any],
+) -> dict[str, Journal]:
+    if not folder:
+        log.info("No --output_path: nothing will be kept, and an interrupted run will start over.")
+        return {}
+    if factors is None:
+        log.info("The model's weights are in memory and may change, so this run cannot resume.")
+        return {}
+    # With the limit in it, a short trial cannot finish and discard a long run's replies.
+    shared = {"model": factors, "limit": options.get("limit"), "offset": options.get("offset")}
+    return {
+        info.task: Journal(
+            folder, info.task, shared | {name: vars(info)[name] for name in _SAME_RUN}
+        )
+        for info in (task.info for task in tasks)
+    }
+
+
+def _hide_keys_when_saving(tracker: Any) -> None:
+    """The host hides `api_key` in its results file, but not a password in an address."""
+    save = tracker.save_results_aggregated
+
+    def save_hidden(results: dict[str, Any], *args: Any, **options: Any) -> None:
+        results["config"] = secrets.redact(results["config"])
+        save(results, *args, **options)
+
+    tracker.save_results_aggregated = save_hidden
 
 
 def _our_tasks(task_dict: Any) -> list[MMADTask]:

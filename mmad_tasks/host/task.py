@@ -12,7 +12,8 @@ from lmms_eval.api.task import ConfigurableTask
 from lmms_eval.utils import load_yaml_config
 from PIL import Image
 
-from mmad_tasks.benchmark.box_formats import FORMATS, Family
+from mmad_tasks.benchmark.box_formats import FORMATS
+from mmad_tasks.benchmark.model_families import Family
 from mmad_tasks.benchmark.prompts import Picture, Prompt
 from mmad_tasks.benchmark.questions import Question
 from mmad_tasks.benchmark.records import Model, Record, Run, RunInfo, score
@@ -36,7 +37,7 @@ class MMADTask(ConfigurableTask):
     def __init__(self, config: dict[str, Any]) -> None:
         if "task" not in config:
             raise MMADError(
-                "Name your task with --include_path FOLDER --tasks NAME, not by its file."
+                "Give an MMAD task its own file, and run it with --include_path DIR --tasks NAME."
             )
         seam.install()
         # A user's task file cannot know where the template is installed, so it is applied here.
@@ -91,7 +92,7 @@ class MMADTask(ConfigurableTask):
             signature += f"|encode:{encoding}{os.environ.get('LMMS_IMAGE_JPEG_QUALITY', '')}"
         self.info = replace(self.info, signature=signature, box_format=box_format)
         # The host's --use_cache key covers the config, but neither images nor the environment.
-        self.config.lmms_eval_specific_kwargs = {"signature": signature}
+        self.config.lmms_eval_specific_kwargs = {"signature": signature, **self.info.settings}
 
     def download(self, dataset_kwargs: Any = None) -> None:
         docs = [{"index": n, "key": item.image} for n, item in enumerate(self.plan.items)]
@@ -104,7 +105,12 @@ class MMADTask(ConfigurableTask):
                 "Run MMAD tasks with simple_evaluate, or call lmms_eval.evaluator.evaluate through "
                 "its module after the tasks are loaded."
             )
-        self.selected = range(len(self.plan.items))[offset:][: limit or None]
+        self.selected = range(len(self.plan.items))[offset:][:limit]
+        if not self.selected:
+            raise MMADError(
+                f"--limit and --offset leave none of the {len(self.plan.items):,} requests of "
+                f"{self.info.task}. Change or remove them."
+            )
         self.info = replace(self.info, limit=limit, offset=offset)
         self.plan.require([self.plan.items[index] for index in self.selected])
         # The host's request cache is keyed by the task's name alone, so it would serve old prompts.

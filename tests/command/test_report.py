@@ -15,7 +15,7 @@ from mmad_tasks.benchmark.records import Model, Run, score
 from mmad_tasks.benchmark.summary import run_metrics
 from mmad_tasks.command.report import write_report
 from mmad_tasks.data.plan import Plan
-from mmad_tasks.data.run_reading import read_runs
+from mmad_tasks.data.runs.run_reading import read_runs
 from mmad_tasks.data.settings import read_settings
 from mmad_tasks.errors import log
 

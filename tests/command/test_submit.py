@@ -27,7 +27,7 @@ from mmad_tasks.benchmark.records import Model, Run
 from mmad_tasks.benchmark.summary import run_metrics
 from mmad_tasks.command.submit import write_bundle
 from mmad_tasks.data import pins
-from mmad_tasks.data.run_reading import read_run
+from mmad_tasks.data.runs.run_reading import read_run
 
 COLUMNS = (
     ",Anomaly Detection,Defect Classification,Defect Localization,Defect Description,"

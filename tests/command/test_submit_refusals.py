@@ -4,7 +4,7 @@ from made_runs import box_run, question_run, write_records
 from mmad_tasks.benchmark.protocol import Protocol
 from mmad_tasks.benchmark.records import Run
 from mmad_tasks.command.submit import bundle, write_bundle
-from mmad_tasks.data.run_reading import read_run
+from mmad_tasks.data.runs.run_reading import read_run
 from mmad_tasks.errors import MMADError
 
 CIRCULAR = question_run(1, protocol=Protocol(circular=True))

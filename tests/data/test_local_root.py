@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 from hub_stand_in import zip_bytes
 
-from mmad_tasks.data import local_root
 from mmad_tasks.data.pins import BOXES, KNOWLEDGE, QUESTIONS
-from mmad_tasks.data.roots import open_root
+from mmad_tasks.data.roots import local_root, open_root
 from mmad_tasks.errors import MMADError
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:1b0f\nsize 1663225174\n"

@@ -13,7 +13,7 @@ from made_runs import (
     write_manifest,
 )
 
-from mmad_tasks.data.run_reading import read_run
+from mmad_tasks.data.runs.run_reading import read_run
 from mmad_tasks.errors import MMADError
 
 RUN, BOXES = question_run(4), box_run(4)

@@ -8,8 +8,8 @@ import pytest
 from made_runs import box_run, question_run, write_lines, write_records, write_samples
 
 from mmad_tasks.benchmark.records import Model
-from mmad_tasks.data import run_reading
-from mmad_tasks.data.run_reading import read_run, read_runs
+from mmad_tasks.data.runs import run_reading
+from mmad_tasks.data.runs.run_reading import read_run, read_runs
 from mmad_tasks.errors import MMADError, log
 
 RUN = question_run(12)

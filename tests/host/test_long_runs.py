@@ -2,10 +2,12 @@
 
 import errno
 import os
+import shutil
 import threading
 
 import pytest
 from live_runs import evaluate, scores, stored
+from lmms_eval.models import get_model
 from made_roots import knows_the_answer
 from model_stand_in import Refused
 
@@ -21,6 +23,11 @@ def failing_on(text):
         return knows_the_answer(request)
 
     return model
+
+
+@pytest.fixture(autouse=True)
+def no_known_keys(monkeypatch):
+    monkeypatch.setattr("mmad_tasks.secrets._known", set())
 
 
 def unfinished(folder):
@@ -61,7 +68,9 @@ def test_a_finished_task_is_kept_until_the_whole_command_finishes(server, root, 
 
 
 @pytest.mark.parametrize("change", ["seed", "generation", "argument", "weights", "limit"])
-def test_saved_replies_are_not_reused_by_another_run(change, server, root, tmp_path, monkeypatch):
+def test_saved_replies_are_not_reused_by_another_run(
+    change, server, root, tmp_path, monkeypatch, notices
+):
     weights = tmp_path / "checkpoint" / "model.safetensors"
     weights.parent.mkdir()
     weights.write_text("old")
@@ -85,6 +94,7 @@ def test_saved_replies_are_not_reused_by_another_run(change, server, root, tmp_p
     evaluate(server, **same, **changed.get(change, {}))
     assert len(server.requests) == 40
     assert len(unfinished(tmp_path)) == 1  # The first run can still be finished.
+    assert "Not resuming from unfinished_mmad_" in notices.text
 
 
 def test_a_full_disk_stops_the_run_and_loses_only_the_last_round(
@@ -180,18 +190,73 @@ def test_only_real_reasoning_apis_are_sampled_and_never_silently(
     assert ("sampled" in notices.text) != greedy
 
 
+def test_a_reasoning_api_under_another_name_is_declared_by_its_temperature(server, root):
+    evaluate(server, name="prod-o3", limit=1, gen_kwargs="temperature=1")
+    assert not {"temperature", "max_tokens"} & set(server.requests[0].body)
+
+
+@pytest.mark.parametrize(
+    "backend", [{}, {"force_simple": True}, {"backend": "async_openai"}], ids=str
+)
+def test_the_servers_finish_reason_counts_below_our_limit(backend, server, root, tmp_path):
+    replies = [(None, 9, "length"), ("I see a rusty", 9, "length"), (None, 0, "content_filter")]
+    server.model = lambda request: replies[int(request.question[-2])]
+    results = evaluate(server, output=tmp_path, limit=3, **backend)
+    assert [(record["reply"], record["rule"]) for record in stored(tmp_path)[1]] == [
+        ("", "cut_off"),
+        ("I see a rusty", "cut_off"),
+        ("", "empty"),
+    ]
+    assert results["mmad"]["mmad"]["failed_requests"] == 0
+
+
+def test_a_failure_stays_a_miss_when_the_cache_replays_its_log(server, root, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    server.model = failing_on("7, question 2")
+    evaluate(server, use_cache=str(tmp_path))
+    server.model, server.requests = knows_the_answer, []
+    assert scores(evaluate(server, use_cache=str(tmp_path)))["accuracy"] == 100
+    assert len(server.requests) == 1
+
+
+def test_the_cache_tells_dataset_roots_apart(server, root, tmp_path, monkeypatch):
+    evaluate(server, use_cache=str(tmp_path / "cache"))
+    monkeypatch.setenv("MMAD_DATA", str(shutil.copytree(root, tmp_path / "other")))
+    evaluate(server, use_cache=str(tmp_path / "cache"))
+    assert len(server.requests) == 80
+
+
+def test_a_later_task_that_only_fails_is_given_up_and_the_first_keeps_its_results(
+    server, large_root
+):
+    def model(request):
+        if len(request.urls) > 1:
+            raise Refused(400, "One image at most")
+        return knows_the_answer(request)
+
+    server.model = model
+    results = evaluate(server, "mmad,mmad_0shot")
+    assert scores(results, "mmad_0shot")["accuracy"] == 100
+    assert results["mmad"]["mmad"]["failed_requests"] == 600
+    assert len(server.requests) <= 600 + 256
+
+
 def test_the_token_budget_and_the_usage_totals_span_the_rounds(server, large_root):
     results = evaluate(server, max_tokens=11 * 400, extra=",num_concurrent=1")
     assert len(server.requests) == results["usage"]["total"]["n_api_calls"] == 400
     assert results["mmad"]["mmad"]["failed_requests"] == 200
 
 
-def test_no_key_is_stored(server, root, tmp_path, capsys):
+@pytest.mark.parametrize("as_object", [False, True])
+@pytest.mark.parametrize("key", [KEY, f"odd@({KEY}"])
+def test_no_key_is_stored(key, as_object, server, root, tmp_path, capsys):
     failing = failing_on("question 2")
     server.model = lambda request: request.key if "n 1" in request.question else failing(request)
-    arguments = server.arguments().replace("EMPTY", KEY)
-    evaluate(server, output=tmp_path / "out", model_args=arguments, use_cache=str(tmp_path / "out"))
-    assert server.requests[0].key == KEY
+    model, arguments = "openai", server.arguments().replace("EMPTY", key)
+    if as_object:
+        model, arguments = get_model(model).create_from_arg_string(arguments), ""
+    evaluate(model, output=tmp_path / "out", model_args=arguments, use_cache=str(tmp_path / "out"))
+    assert server.requests[0].key == key
     files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert unfinished(tmp_path)
     assert not [path for path in files if KEY.encode() in path.read_bytes()]

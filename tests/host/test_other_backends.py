@@ -6,6 +6,7 @@ from importlib.resources import files
 from types import SimpleNamespace
 
 import pytest
+import torch
 from live_runs import evaluate, stored
 from lmms_eval.api.instance import GenerationResult, TokenCounts
 from lmms_eval.api.model import lmms
@@ -99,6 +100,29 @@ def test_calls_hold_whole_images(module, batch_size, calls, large_root):
     lm = backend(module, batch_size=batch_size)
     evaluate(lm)
     assert lm.calls == calls
+
+
+def test_a_model_object_resumes_only_its_own_run(root, tmp_path):
+    def one_failure(self, requests):
+        self.calls.append(len(requests))
+        return ["A"] * (len(requests) - 1) + [None]
+
+    def calls(**attributes):
+        lm = backend("simple.llava", generate_until=one_failure)
+        vars(lm).update(attributes)
+        evaluate(lm, output=tmp_path)
+        return lm.calls
+
+    assert [calls(thinking=on) for on in (False, True, False)] == [[40], [40], [1]]
+    assert [calls(weights=torch.nn.Linear(1, 1)) for _ in range(2)] == [[40], [40]]
+
+
+def test_a_task_named_twice_or_an_empty_selection_is_refused(root, tmp_path):
+    (tmp_path / "group.yaml").write_text("group: mine\ntask: [mmad]")
+    with pytest.raises(MMADError, match="named twice"):
+        evaluate(backend("simple.llava"), "mine,mmad", folders=[tmp_path])
+    with pytest.raises(MMADError, match="leave none of the 40"):
+        evaluate(backend("simple.llava"), offset=40)
 
 
 def test_an_image_error_that_the_back_end_swallows_still_stops_the_run(root):

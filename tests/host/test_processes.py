@@ -47,7 +47,10 @@ def test_failed_requests_give_results_and_a_failing_status_but_no_key(server, ro
         return knows_the_answer(request)
 
     server.model = model
-    arguments = [part.replace("EMPTY", KEY) for part in openai(server, "--log_samples")]
+    arguments = [
+        part.replace("EMPTY", KEY).replace("retry_", f"proxy=http://me:{KEY}2@proxy,retry_")
+        for part in openai(server, "--log_samples")
+    ]
     status, printed = run("lmms_eval", *arguments, "--output_path", "out", cwd=tmp_path)
     assert (status, "5 requests failed" in printed) == (1, True)
     texts = [path.read_text() for path in (tmp_path / "out").rglob("*.json*")]

@@ -10,13 +10,13 @@ from more_itertools import first, map_reduce
 from mmad_tasks import secrets
 from mmad_tasks.benchmark.box_metrics import THRESHOLDS
 from mmad_tasks.benchmark.metrics import DETECTION_METRICS
-from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import Run
-from mmad_tasks.benchmark.summary import SHORT_NAMES, number, printable
+from mmad_tasks.benchmark.summary import SHORT_NAMES
+from mmad_tasks.benchmark.text import number, printable
 from mmad_tasks.command.report import boxes, gallery, published, questions
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.data import pins
-from mmad_tasks.data.run_files import write_whole
+from mmad_tasks.data.runs.run_files import write_whole
 from mmad_tasks.errors import log
 
 # The gallery's limits keep the page under 15 MB: 160 cards, each with two pictures of at most
@@ -62,7 +62,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {"number": number, "thousands": "{:,}".format}
     environment.globals |= {
-        "SUBTASKS": dict(zip(SUBTASKS, SHORT_NAMES, strict=True)),
+        "SUBTASKS": SHORT_NAMES,
         "DETECTION_METRICS": DETECTION_METRICS,
         "ACCURACIES": [f"acc@{threshold}" for threshold in THRESHOLDS],
         "FOUND_FROM": boxes.FOUND_FROM,

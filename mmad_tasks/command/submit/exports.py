@@ -14,11 +14,12 @@ import numpy as np
 
 from mmad_tasks import secrets
 from mmad_tasks.benchmark import box_metrics, metrics
-from mmad_tasks.benchmark.keys import category_of
+from mmad_tasks.benchmark.keys import category_of, folder_of
 from mmad_tasks.benchmark.prompts import question_text
 from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import BoxRecord, QuestionRecord, Run
-from mmad_tasks.benchmark.summary import printable, source_table
+from mmad_tasks.benchmark.summary import source_table
+from mmad_tasks.benchmark.text import printable
 
 PREDICTIONS, SUMMARY = "predictions.jsonl", "summary.json"
 NAME_PATTERNS = ("answers_*_shot_*.json", "answers_*_shot_*_accuracy.csv", PREDICTIONS, SUMMARY)
@@ -49,8 +50,8 @@ def box_files(run: Run) -> dict[str, str]:
         "status_counts": Counter(row["status"] for row in rows),
         "denominator": "All images of the run; one with no predicted box scores zero",
         "coordinate_space": "original pixels; xyxy; x2/y2 exclusive",
-        "per_dataset": _overlap_by(records, _dataset),
-        "per_category": _overlap_by(records, lambda key: f"{_dataset(key)}/{category_of(key)}"),
+        "per_dataset": _overlap_by(records, folder_of),
+        "per_category": _overlap_by(records, lambda key: f"{folder_of(key)}/{category_of(key)}"),
         "annotations_sha256": run.info.data_sha256,
         "predictions_sha256": hashlib.sha256(predictions.encode()).hexdigest(),
         "condition": None,
@@ -141,7 +142,3 @@ def _overlap(records: Sequence[BoxRecord]) -> dict[str, Any]:
 def _overlap_by(records: Sequence[BoxRecord], name_of_key: Callable[[str], str]) -> dict[str, Any]:
     groups = box_metrics.grouped(records, name_of_key)
     return {name: _overlap(group) for name, group in groups.items()}
-
-
-def _dataset(key: str) -> str:
-    return key.partition("/")[0]

@@ -7,7 +7,7 @@ import yaml
 
 from mmad_tasks.benchmark.leaderboard import MAIN
 from mmad_tasks.benchmark.questions import DISCRIMINATION, SUBTASKS
-from mmad_tasks.benchmark.summary import number, printable
+from mmad_tasks.benchmark.text import number, printable
 from mmad_tasks.command.submit.submission import Submission
 from mmad_tasks.data import pins
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mmad_tasks.benchmark import summary
-from mmad_tasks.benchmark.box_formats import family_of
 from mmad_tasks.benchmark.leaderboard import TRAINED_ON, system_prompts
+from mmad_tasks.benchmark.model_families import family_of
 from mmad_tasks.benchmark.prompts import Picture, Prompt, box_prompt, question_prompt
-from mmad_tasks.benchmark.questions import SUBTASKS
 from mmad_tasks.benchmark.records import Run
+from mmad_tasks.benchmark.text import number, printable
 from mmad_tasks.command.submit.listings import markdown_text
 from mmad_tasks.command.submit.submission import Submission
 
@@ -52,10 +52,10 @@ def request_text(submission: Submission, row: str, script: str, attachments: Ite
 
 def _scores(submission: Submission) -> dict[str, str]:
     if submission.asks_boxes:
-        return {name: summary.number(value, 4) for name, value in submission.scores.items()}
-    names = dict(zip(SUBTASKS, summary.SHORT_NAMES, strict=True)) | {"accuracy": "Average"}
+        return {name: number(value, 4) for name, value in submission.scores.items()}
+    names = summary.SHORT_NAMES | {"accuracy": "Average"}
     return {
-        name: summary.number(submission.scores[metric])
+        name: number(submission.scores[metric])
         for metric, name in names.items()
         if not math.isnan(submission.scores[metric])
     }
@@ -80,5 +80,5 @@ def _json(value: object, indent: int | None = None) -> str:
 
 def _code_block(text: str) -> _Code:
     """Indented, since no content can end such a block, as three backticks would end a fence."""
-    lines = map(summary.printable, text.rstrip("\n").split("\n"))
+    lines = map(printable, text.rstrip("\n").split("\n"))
     return _Code(textwrap.indent("\n".join(lines), "    "))

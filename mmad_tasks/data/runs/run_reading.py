@@ -8,9 +8,9 @@ from pathlib import Path
 
 from mmad_tasks.benchmark.facts import differing_facts, facts_of
 from mmad_tasks.benchmark.records import Run, RunInfo
-from mmad_tasks.data import official_files, own_files
 from mmad_tasks.data.json_files import json_lines, parse_json, read_text
-from mmad_tasks.data.run_files import RECORDS, UNFINISHED
+from mmad_tasks.data.runs import official_files, own_files
+from mmad_tasks.data.runs.run_files import RECORDS, UNFINISHED
 from mmad_tasks.errors import MMADError, log
 
 # A full run's samples log has about 60 MB, and about 400 MB if every reply has 2,048 tokens.

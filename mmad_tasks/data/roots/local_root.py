@@ -10,8 +10,9 @@ from zipfile import ZipInfo
 
 from more_itertools import map_reduce
 
+from mmad_tasks.benchmark.keys import folder_of
 from mmad_tasks.data import pins
-from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, open_member
+from mmad_tasks.data.roots.zips import ZIP_DAMAGE, Members, list_members, open_member
 from mmad_tasks.errors import MMADError
 
 # For any one annotation file or image. The largest real one, mmad.json, has about 30 MB.
@@ -72,7 +73,7 @@ class Root:
     @contextmanager
     def open(self, key: str) -> Iterator[IO[bytes]]:
         try:
-            path, member = self._find(_checked_key(key))
+            path, member = self._find(checked_key(key))
             with path.open("rb") as file:
                 yield cast(IO[bytes], open_member(file, member)) if member else file
         except (Unusable, OSError) as reason:
@@ -85,7 +86,7 @@ class Root:
 
     def files_under(self, folder: str) -> list[str]:
         """The sorted keys of the files directly in a folder, if any."""
-        folder = _checked_key(folder)
+        folder = checked_key(folder)
         try:
             _, members = self._open_zip(folder)
         except Unusable:
@@ -132,7 +133,7 @@ class Root:
     def _unusable(self, keys: Iterable[str]) -> dict[str, str]:
         """The keys that cannot be read, each with its reason."""
         reasons = {}
-        for key in dict.fromkeys(map(_checked_key, keys)):
+        for key in dict.fromkeys(map(checked_key, keys)):
             try:
                 self._find(key)
             except Unusable as reason:
@@ -150,7 +151,7 @@ class Root:
 
 
 def zip_name(key: str) -> str:
-    return f"{_first_folder(key)}.zip"
+    return f"{folder_of(key)}.zip"
 
 
 def find_member(members: Members, key: str) -> ZipInfo:
@@ -176,7 +177,7 @@ def _first_few(names: list[str]) -> str:
     )
 
 
-def _checked_key(key: str) -> str:
+def checked_key(key: str) -> str:
     """The key in its plain form. Only its text is judged, as symlinks out of a root are normal."""
     path = PureWindowsPath(key)  # Knows both separators, and drive letters.
     if path.anchor or ".." in path.parts or not path.parts or "\0" in key:
@@ -187,13 +188,9 @@ def _checked_key(key: str) -> str:
     return posixpath.join(*path.parts)
 
 
-def _first_folder(key: str) -> str:
-    return key.partition("/")[0]
-
-
 def _places(key: str) -> tuple[str, str]:
     """Unzipping VisA.zip into a folder of its own gives VisA/VisA/..., so look there too."""
-    return key, f"{_first_folder(key)}/{key}"
+    return key, f"{folder_of(key)}/{key}"
 
 
 def _check_size(size: int) -> None:

@@ -11,7 +11,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import hf_raise_for_status, http_backoff, httpx
 
 from mmad_tasks.data import pins
-from mmad_tasks.data.zips import ZIP_DAMAGE, Members, list_members, open_member
+from mmad_tasks.data.roots.zips import ZIP_DAMAGE, Members, list_members, open_member
 
 # Holds a zip's end records, and likewise the name and extra fields that precede a member's data.
 _RECORD_BYTES = 1024

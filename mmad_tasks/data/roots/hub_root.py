@@ -22,8 +22,9 @@ from huggingface_hub.utils.sha import sha_fileobj
 from more_itertools import map_reduce
 from tqdm.contrib.concurrent import thread_map
 
-from mmad_tasks.data import hub_client, pins
-from mmad_tasks.data.local_root import (
+from mmad_tasks.data import pins
+from mmad_tasks.data.roots import hub_client
+from mmad_tasks.data.roots.local_root import (
     BOXES_FIX,
     NOT_FOUND,
     Root,

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from mmad_tasks.data import pins
-from mmad_tasks.data.local_root import Root
+from mmad_tasks.data.roots.local_root import Root
 from mmad_tasks.errors import MMADError
 
 
@@ -12,7 +12,7 @@ def open_root(location: Path | None) -> Root:
     """The root that MMAD_DATA names, or for None the pinned Hub files. Uses no network."""
     if location is None:
         # Imported here so that a local root does not pay for loading huggingface_hub.
-        from mmad_tasks.data.hub_root import HubRoot
+        from mmad_tasks.data.roots.hub_root import HubRoot
 
         return HubRoot()
 

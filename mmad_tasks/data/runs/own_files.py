@@ -12,7 +12,7 @@ from mmad_tasks.benchmark.questions import SUBTASK_OF_TYPE, Question
 from mmad_tasks.benchmark.records import BoxQuery, Item, Record, Run, RunInfo, score
 from mmad_tasks.data.annotations import Corners, forward_slashes
 from mmad_tasks.data.json_files import json_lines, validated
-from mmad_tasks.data.run_files import FORMAT
+from mmad_tasks.data.runs.run_files import FORMAT
 from mmad_tasks.errors import MMADError, log
 
 _MAX_SIDE = 100_000  # Pixels. The IoU holds a row of the image in memory.

@@ -1,0 +1,1 @@
+"""Finished runs on the disk: writing ours, and reading ours and the official ones."""
