@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 from lmms_eval.evaluator import simple_evaluate
 from lmms_eval.loggers import EvaluationTracker
 from lmms_eval.tasks import TaskManager
@@ -107,16 +108,19 @@ def full_size(folder: Path, scale: int) -> Iterator[Row]:
     def process(*command: str) -> tuple[float, float]:
         """Its seconds, and its peak memory in GiB."""
         start = time.perf_counter()
-        child = subprocess.Popen(
+        child = psutil.Popen(
             [str(Path(sys.executable).with_name(command[0])), *command[1:]],
             env=os.environ | {"MMAD_DATA": str(root)},
             cwd=folder,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0, command
-        return time.perf_counter() - start, usage.ru_maxrss / 2**20
+        peak = 0  # Sampled, since the system's own figure starts from this process's peak.
+        while child.poll() is None:
+            peak = max(peak, child.memory_info().rss)
+            time.sleep(0.02)
+        assert child.returncode == 0, command
+        return time.perf_counter() - start, peak / 2**30
 
     def evaluation(task: str, output: str, *model: str) -> tuple[float, float]:
         return process(
