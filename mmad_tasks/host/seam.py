@@ -134,7 +134,8 @@ def _journals(
         log.info("The model's weights are in memory and may change, so this run cannot resume.")
         return {}
     # With the limit in it, a short trial cannot finish and discard a long run's replies.
-    shared = {"model": factors, "limit": options.get("limit"), "offset": options.get("offset")}
+    chosen = [float(options.get(name) or 0) for name in ("limit", "offset")]  # 20 is 20.0.
+    shared = {"model": factors, "chosen": chosen}
     return {
         info.task: Journal(
             folder, info.task, shared | {name: vars(info)[name] for name in _SAME_RUN}

@@ -4,14 +4,18 @@ import json
 from typing import Any
 
 import torch
+import transformers
 from huggingface_hub.dataclasses import validate_typed_dict
 from huggingface_hub.errors import StrictDataclassError
+from packaging.version import Version
 from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError
 
 DTYPES = ("auto", "bfloat16", "float16", "float32", "float64")
+# Python 3.10 cannot have a release after 5.20.
+OLD_TRANSFORMERS = Version(transformers.__version__) < Version("5.27.0.dev0")
 
 
 def usable_device(name: str | torch.device) -> torch.device:
@@ -33,6 +37,8 @@ def load_processor(pretrained: str, source: dict[str, Any], arguments: dict[str,
             "instruction-tuned image-text model in transformers' own format, such as "
             "Qwen/Qwen2.5-VL-7B-Instruct or OpenGVLab/InternVL3-8B-hf."
         )
+    if OLD_TRANSFORMERS and "crop_to_patches" in arguments:
+        raise MMADError("This transformers ignores crop_to_patches. Use Python 3.11 or later.")
     if arguments:
         processor.image_processor = _configured(processor.image_processor, arguments)
         # Two things would overrule that: a processor's presets, such as InternVL's

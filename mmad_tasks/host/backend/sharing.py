@@ -16,6 +16,7 @@ from more_itertools import longest_common_prefix
 from torch import Tensor
 from transformers import DynamicCache
 
+from mmad_tasks.host.backend.loading import OLD_TRANSFORMERS
 from mmad_tasks.host.backend.prompts import Piece, Prompt, joined, remember
 from mmad_tasks.host.backend.vision import encode, image_inputs, stem_positions
 
@@ -32,6 +33,8 @@ def obstacle(model: Any) -> str | None:
     """Why the model cannot share, if it cannot."""
     if model.config.model_type not in PROVEN:
         return f"sharing is not proven for the {model.config.model_type} architecture"
+    if OLD_TRANSFORMERS and model.config.model_type == "smolvlm":
+        return "sharing for SmolVLM2 needs transformers 5.27"
     attention = model.config.get_text_config()._attn_implementation
     if attention not in ("sdpa", "eager"):
         return f"sharing needs attn_implementation=sdpa or eager, not {attention}"
@@ -158,8 +161,8 @@ class Sharing:
             input_ids=ids[None].to(device),
             position_ids=positions.unsqueeze(-2).to(device),
             attention_mask=mask[None, None],
-            cache=cache,
             use_cache=True,
+            **{"past_key_values" if OLD_TRANSFORMERS else "cache": cache},
             **inputs,
         ).logits[0]
 
