@@ -16,6 +16,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from mmad_tasks.errors import MMADError, log
 from mmad_tasks.host.backend import MMADHF
 from mmad_tasks.host.backend.generation import warn_once
+from mmad_tasks.host.backend.loading import OLD_TRANSFORMERS
 from mmad_tasks.host.backend.sharing import MAX_GROUP, PROVEN
 
 BUILDERS = {
@@ -134,6 +135,8 @@ def warnings(monkeypatch):
 
 @pytest.mark.parametrize("architecture", PROVEN)
 def test_sharing_gives_the_replies_of_generate(load, architecture, monkeypatch):
+    if OLD_TRANSFORMERS and architecture == "smolvlm":
+        pytest.skip("this release fails on the tiny model in plain generate")
     # float64 rules out near ties. The kernel for a mixture of experts does not take it.
     backend = load(architecture, dtype="float32" if "moe" in architecture else "float64")
     expected = [generate(backend, prompt) for prompt in PROMPTS]
@@ -265,6 +268,9 @@ def test_where_a_reply_ends(load, form, said, settings, text, count):
     ],
 )
 def test_processor_arguments_take_effect(checkpoint, architecture, argument, grows):
+    if OLD_TRANSFORMERS and "crop_to_patches" in argument:
+        pytest.skip("refused with this release")
+
     def prompt_lengths(arguments):
         backend = MMADHF.create_from_arg_string(f"pretrained={checkpoint(architecture)}{arguments}")
         prompts = [PROMPTS[0], anonymous(PROMPTS[0])]
