@@ -82,10 +82,10 @@ def read_knowledge(path: Path) -> dict[tuple[str, str], str]:
 
 def sha256_of(path: Path) -> str:
     """The hash of an annotation file, the same after Git or an editor adds CRLF or a BOM."""
-    text = read_text(path, MAX_FILE_BYTES)
     exact = hashlib.sha256(path.read_bytes()).hexdigest()
     if any(exact == pin.sha256 for pin in PINS.values()):
         return exact
+    text = read_text(path, MAX_FILE_BYTES)
     return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()
 
 
