@@ -12,8 +12,8 @@ from lmms_eval.tasks import TaskManager, get_task_dict
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks import inputs
-from mmad_tasks.data.task_files import TASK_FOLDER
-from mmad_tasks.host.backend import MMADHF
+from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.models.local import MMADHF
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MAX_NEW_TOKENS = 16

@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from huggingface_hub import constants
 
-from mmad_tasks.data import pins
+from mmad_tasks.dataset import pins
 
 
 def zip_bytes(files, compression=zipfile.ZIP_DEFLATED):

@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.dataset.task_files import TASK_FOLDER
 
 SCRIPTS = Path(sys.executable).parent
 

@@ -4,13 +4,13 @@ import json
 import random
 from dataclasses import replace
 
-from mmad_tasks.benchmark.box_parsing import PARSER_VERSION
-from mmad_tasks.benchmark.matching import MATCHER_VERSION
-from mmad_tasks.benchmark.protocol import Protocol
-from mmad_tasks.benchmark.questions import SUBTASKS, Question, all_rotations, shuffled
-from mmad_tasks.benchmark.records import BoxQuery, Model, Run, RunInfo, score_boxes, score_question
-from mmad_tasks.data import pins
-from mmad_tasks.data.runs import run_files
+from mmad_tasks.boxes.parsing import PARSER_VERSION
+from mmad_tasks.questions.matching import MATCHER_VERSION
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.questions.question import SUBTASKS, Question, all_rotations, shuffled
+from mmad_tasks.core.run import BoxQuery, Model, Run, RunInfo, score_boxes, score_question
+from mmad_tasks.dataset import pins
+from mmad_tasks.runs import run_files
 
 FOLDERS = ("DS-MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
 FULL_QUESTIONS = 7934  # Images, which give the benchmark's 39,670 questions.

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from mmad_tasks.benchmark import intervals, metrics
-from mmad_tasks.benchmark.facts import differing_facts
-from mmad_tasks.benchmark.intervals import Difference
-from mmad_tasks.benchmark.questions import SUBTASKS
-from mmad_tasks.benchmark.records import Run, RunInfo
-from mmad_tasks.benchmark.text import number, printable, text_table
+from mmad_tasks.core.identity import differing_facts
+from mmad_tasks.core.intervals import Difference
+from mmad_tasks.questions.question import SUBTASKS
+from mmad_tasks.core.run import Run, RunInfo
+from mmad_tasks.core.terminal import number, printable, text_table
 from mmad_tasks.errors import MMADError
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from mmad_tasks.benchmark.box_formats import FORMATS
+from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.errors import MMADError, show_notices
 
 _RUN = (
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.act(arguments)
         sys.stdout.flush()
     except MMADError as error:
-        from mmad_tasks.benchmark.text import printable
+        from mmad_tasks.core.terminal import printable
 
         lines = f"mmad: error: {error}".split("\n")
         print(*map(printable, lines), sep="\n", file=sys.stderr)
@@ -107,7 +107,7 @@ def _prepare(arguments: argparse.Namespace) -> None:
 
 def _score(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command import score
-    from mmad_tasks.data.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import read_run
 
     run = read_run(arguments.run, arguments.box_format)
     print(_json(score.as_object(run)) if arguments.json else score.as_text(run))
@@ -115,7 +115,7 @@ def _score(arguments: argparse.Namespace) -> None:
 
 def _compare(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command import compare
-    from mmad_tasks.data.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import read_run
 
     result = compare.compare(read_run(arguments.run_a), read_run(arguments.run_b))
     print(_json(compare.as_object(result)) if arguments.json else compare.as_text(result))
@@ -123,7 +123,7 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 def _report(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command.report import write_report
-    from mmad_tasks.data.runs.run_reading import read_runs
+    from mmad_tasks.runs.run_reading import read_runs
 
     _keep_inputs(arguments.output, arguments.runs)
     write_report([run for path in arguments.runs for run in read_runs(path)], arguments.output)
@@ -131,7 +131,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _submit(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command.submit import write_bundle
-    from mmad_tasks.data.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import read_run
 
     write_bundle(
         read_run(arguments.run),

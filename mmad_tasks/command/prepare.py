@@ -4,14 +4,14 @@ import json
 import os
 from pathlib import Path
 
-from mmad_tasks.benchmark.text import printable
-from mmad_tasks.data import pins
-from mmad_tasks.data.masks import manifest_from_masks
-from mmad_tasks.data.plan import Plan
-from mmad_tasks.data.roots import Root, open_root
-from mmad_tasks.data.runs.run_files import write_whole
-from mmad_tasks.data.settings import Settings, read_settings
-from mmad_tasks.data.task_files import protocol_of
+from mmad_tasks.core.terminal import printable
+from mmad_tasks.dataset import pins
+from mmad_tasks.dataset.masks import manifest_from_masks
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.dataset.roots import Root, open_root
+from mmad_tasks.runs.run_files import write_whole
+from mmad_tasks.dataset.settings import Settings, read_settings
+from mmad_tasks.dataset.task_files import protocol_of
 from mmad_tasks.errors import MMADError, log
 
 # Between them, these show every image that any task shows. The largest comes first, so that the

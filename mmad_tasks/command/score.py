@@ -3,8 +3,8 @@
 from typing import Any
 
 from mmad_tasks.benchmark import summary
-from mmad_tasks.benchmark.intervals import ci95
-from mmad_tasks.benchmark.records import Run
+from mmad_tasks.core.intervals import ci95
+from mmad_tasks.core.run import Run
 
 
 def as_text(run: Run) -> str:

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.dataset.task_files import TASK_FOLDER
 
 
 def models() -> Any:
@@ -11,7 +11,7 @@ def models() -> Any:
     from lmms_eval.models.registry_v2 import ModelManifest
 
     add_tasks()
-    return ModelManifest("mmad_hf", chat_class_path="mmad_tasks.host.backend.MMADHF")
+    return ModelManifest("mmad_hf", chat_class_path="mmad_tasks.models.local.MMADHF")
 
 
 @functools.cache

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmad_tasks.benchmark import summary
-from mmad_tasks.benchmark.records import Run
-from mmad_tasks.data.runs import run_files
-from mmad_tasks.host.callers import host_frame
+from mmad_tasks.core.run import Run
+from mmad_tasks.runs import run_files
+from mmad_tasks.workarounds.call_stack import host_frame
 
 if TYPE_CHECKING:
     from mmad_tasks.host.task import MMADTask

@@ -12,20 +12,20 @@ from lmms_eval.api.task import ConfigurableTask
 from lmms_eval.utils import load_yaml_config
 from PIL import Image
 
-from mmad_tasks.benchmark.box_formats import FORMATS
-from mmad_tasks.benchmark.model_families import Family
-from mmad_tasks.benchmark.prompts import Picture, Prompt
-from mmad_tasks.benchmark.questions import Question
-from mmad_tasks.benchmark.records import Model, Record, Run, RunInfo, score
-from mmad_tasks.benchmark.summary import run_metrics
-from mmad_tasks.data.picture_cache import PictureCache
-from mmad_tasks.data.plan import Plan
-from mmad_tasks.data.settings import read_settings
-from mmad_tasks.data.task_files import TEMPLATE, parse_protocol
+from mmad_tasks.boxes.formats import FORMATS
+from mmad_tasks.boxes.families import Family
+from mmad_tasks.questions.wording import Picture, Prompt
+from mmad_tasks.questions.question import Question
+from mmad_tasks.core.run import Model, Record, Run, RunInfo, score
+from mmad_tasks.runs.summary import run_metrics
+from mmad_tasks.evaluation.picture_cache import PictureCache
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.dataset.settings import read_settings
+from mmad_tasks.dataset.task_files import TEMPLATE, parse_protocol
 from mmad_tasks.errors import MMADError
 from mmad_tasks.host import seam
-from mmad_tasks.host.callers import clear_errors
-from mmad_tasks.host.quick_save import saving_quickly
+from mmad_tasks.workarounds.call_stack import clear_errors
+from mmad_tasks.workarounds.encoded_images import saving_quickly
 
 Doc = dict[str, Any]
 

@@ -11,8 +11,8 @@ from made_runs import (
     wrong_letter,
 )
 
-from mmad_tasks.benchmark.protocol import Protocol
-from mmad_tasks.benchmark.records import Model, score_question
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.run import Model, score_question
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from huggingface_hub import constants
 from made_roots import make_box_root, make_root, save_noise
 from PIL import Image
 
-from mmad_tasks.data import pins
-from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.dataset import pins
+from mmad_tasks.dataset.task_files import TASK_FOLDER
 
 QUESTION = {
     "Question": "Any defect?",

@@ -9,14 +9,14 @@ import pytest
 from made_runs import box_run, official_answers, question_run, run_info, write_answers, wrong_letter
 from PIL import Image
 
-from mmad_tasks.benchmark.intervals import ci95
-from mmad_tasks.benchmark.protocol import Protocol
-from mmad_tasks.benchmark.records import Model, Run, score
-from mmad_tasks.benchmark.summary import run_metrics
+from mmad_tasks.core.intervals import ci95
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.run import Model, Run, score
+from mmad_tasks.runs.summary import run_metrics
 from mmad_tasks.command.report import write_report
-from mmad_tasks.data.plan import Plan
-from mmad_tasks.data.runs.run_reading import read_runs
-from mmad_tasks.data.settings import read_settings
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.runs.run_reading import read_runs
+from mmad_tasks.dataset.settings import read_settings
 from mmad_tasks.errors import log
 
 

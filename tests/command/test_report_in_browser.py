@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 from made_runs import box_run, question_run
 
-from mmad_tasks.benchmark.records import Model, Run
+from mmad_tasks.core.run import Model, Run
 from mmad_tasks.command.report import write_report
 
 HOSTILE = '"></pre></script></title><script>window.ran=1</script><img src=x onerror=window.ran=1>'

@@ -22,12 +22,12 @@ from made_runs import (
 )
 from markdown_it import MarkdownIt
 
-from mmad_tasks.benchmark.protocol import Protocol
-from mmad_tasks.benchmark.records import Model, Run
-from mmad_tasks.benchmark.summary import run_metrics
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.run import Model, Run
+from mmad_tasks.runs.summary import run_metrics
 from mmad_tasks.command.submit import write_bundle
-from mmad_tasks.data import pins
-from mmad_tasks.data.runs.run_reading import read_run
+from mmad_tasks.dataset import pins
+from mmad_tasks.runs.run_reading import read_run
 
 COLUMNS = (
     ",Anomaly Detection,Defect Classification,Defect Localization,Defect Description,"

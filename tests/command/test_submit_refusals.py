@@ -1,10 +1,10 @@
 import pytest
 from made_runs import box_run, question_run, write_records
 
-from mmad_tasks.benchmark.protocol import Protocol
-from mmad_tasks.benchmark.records import Run
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.run import Run
 from mmad_tasks.command.submit import bundle, write_bundle
-from mmad_tasks.data.runs.run_reading import read_run
+from mmad_tasks.runs.run_reading import read_run
 from mmad_tasks.errors import MMADError
 
 CIRCULAR = question_run(1, protocol=Protocol(circular=True))

@@ -14,7 +14,7 @@ from PIL import Image
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.host import backends
-from mmad_tasks.host.quick_save import saving_quickly
+from mmad_tasks.workarounds.encoded_images import saving_quickly
 
 WORDS = SimpleNamespace(tokenize=str.split)
 LONG = "the rusty patch " * 6

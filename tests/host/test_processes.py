@@ -101,7 +101,7 @@ def test_ranks_give_one_process_s_records_and_resume_with_another_count(root, tm
 
     # One process is interrupted after its first round; three finish the run.
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmad_tasks.host.asking.FIRST_CHUNK", 10)
+        patch.setattr("mmad_tasks.evaluation.asking.FIRST_CHUNK", 10)
         patch.setattr(os, "fsync", interrupt_once_written)
         evaluate("mmad_hf", output=tmp_path / "3", model_args=model, **settings)
     assert "reusing 10 saved replies" in launch_into("3", ranks=3)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PureWindowsPath
 
-from mmad_tasks.benchmark.box_metrics import fitting_format, format_fits
-from mmad_tasks.benchmark.intervals import ci95
-from mmad_tasks.benchmark.records import Run
-from mmad_tasks.benchmark.summary import run_metrics
+from mmad_tasks.boxes.metrics import fitting_format, format_fits
+from mmad_tasks.core.intervals import ci95
+from mmad_tasks.core.run import Run
+from mmad_tasks.runs.summary import run_metrics
 
 
 @dataclass

@@ -7,11 +7,11 @@ from itertools import islice
 
 from more_itertools import interleave_longest, map_reduce
 
-from mmad_tasks.benchmark.box_formats import Size
-from mmad_tasks.benchmark.keys import category_of, is_normal, source_of
-from mmad_tasks.benchmark.questions import DISCRIMINATION
-from mmad_tasks.benchmark.records import Box, BoxRecord, Record
-from mmad_tasks.benchmark.replies import is_failure
+from mmad_tasks.boxes.formats import Size
+from mmad_tasks.core.image_keys import category_of, is_normal, source_of
+from mmad_tasks.questions.question import DISCRIMINATION
+from mmad_tasks.core.run import Box, BoxRecord, Record
+from mmad_tasks.core.reply_text import is_failure
 from mmad_tasks.command.report import boxes
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.command.report.pictures import Pictures, load_pictures

@@ -8,15 +8,15 @@ from markupsafe import Markup
 from more_itertools import first, map_reduce
 
 from mmad_tasks import secrets
-from mmad_tasks.benchmark.box_metrics import THRESHOLDS
-from mmad_tasks.benchmark.metrics import DETECTION_METRICS
-from mmad_tasks.benchmark.records import Run
-from mmad_tasks.benchmark.summary import SHORT_NAMES
-from mmad_tasks.benchmark.text import number, printable
+from mmad_tasks.boxes.metrics import THRESHOLDS
+from mmad_tasks.questions.metrics import DETECTION_METRICS
+from mmad_tasks.core.run import Run
+from mmad_tasks.runs.summary import SHORT_NAMES
+from mmad_tasks.core.terminal import number, printable
 from mmad_tasks.command.report import boxes, gallery, published, questions
 from mmad_tasks.command.report.entry import Entry
-from mmad_tasks.data import pins
-from mmad_tasks.data.runs.run_files import write_whole
+from mmad_tasks.dataset import pins
+from mmad_tasks.runs.run_files import write_whole
 from mmad_tasks.errors import log
 
 # The gallery's limits keep the page under 15 MB: 160 cards, each with two pictures of at most

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from mmad_tasks.benchmark.box_formats import Size
-from mmad_tasks.benchmark.records import RunInfo
-from mmad_tasks.data import images
-from mmad_tasks.data.plan import root_for
-from mmad_tasks.data.roots import Root
-from mmad_tasks.data.settings import read_settings
+from mmad_tasks.boxes.formats import Size
+from mmad_tasks.core.run import RunInfo
+from mmad_tasks.dataset import images
+from mmad_tasks.evaluation.plan import root_for
+from mmad_tasks.dataset.roots import Root
+from mmad_tasks.dataset.settings import read_settings
 from mmad_tasks.errors import MMADError
 
 _MAX_PIXELS = 480 * 480

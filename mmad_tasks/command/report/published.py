@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
-from mmad_tasks.benchmark.leaderboard import MAIN, standing
-from mmad_tasks.benchmark.records import Run
+from mmad_tasks.runs.leaderboard import MAIN, standing
+from mmad_tasks.core.run import Run
 from mmad_tasks.command.report.entry import Entry
-from mmad_tasks.data import pins
+from mmad_tasks.dataset import pins
 
 # From a run's protocol and shots on the leaderboard to its `group` in the CSV files, and a title.
 _GROUPS = {

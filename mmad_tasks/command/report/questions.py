@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from more_itertools import map_reduce
 
 from mmad_tasks.benchmark import metrics
-from mmad_tasks.benchmark.records import QuestionRecord
-from mmad_tasks.benchmark.summary import full_category, source_table
+from mmad_tasks.core.run import QuestionRecord
+from mmad_tasks.runs.summary import full_category, source_table
 from mmad_tasks.command.report.entry import Entry
 
 

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from mmad_tasks.benchmark import summary
-from mmad_tasks.benchmark.leaderboard import MAIN
-from mmad_tasks.benchmark.records import Run
-from mmad_tasks.benchmark.text import printable
+from mmad_tasks.runs.leaderboard import MAIN
+from mmad_tasks.core.run import Run
+from mmad_tasks.core.terminal import printable
 from mmad_tasks.command.submit import exports
 from mmad_tasks.command.submit.listings import model_index, table_row
 from mmad_tasks.command.submit.reproduce import reproduce_script
 from mmad_tasks.command.submit.request import request_text
 from mmad_tasks.command.submit.submission import Submission, make_submission
-from mmad_tasks.data.runs.run_files import saving, write_whole
+from mmad_tasks.runs.run_files import saving, write_whole
 from mmad_tasks.errors import MMADError
 
 _ROW, _REQUEST, _MODEL_INDEX, _SCRIPT = "row.md", "request.md", "model-index.yaml", "reproduce.sh"

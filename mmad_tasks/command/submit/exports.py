@@ -14,12 +14,12 @@ import numpy as np
 
 from mmad_tasks import secrets
 from mmad_tasks.benchmark import box_metrics, metrics
-from mmad_tasks.benchmark.keys import category_of, folder_of
-from mmad_tasks.benchmark.prompts import question_text
-from mmad_tasks.benchmark.questions import SUBTASKS
-from mmad_tasks.benchmark.records import BoxRecord, QuestionRecord, Run
-from mmad_tasks.benchmark.summary import source_table
-from mmad_tasks.benchmark.text import printable
+from mmad_tasks.core.image_keys import category_of, folder_of
+from mmad_tasks.questions.wording import question_text
+from mmad_tasks.questions.question import SUBTASKS
+from mmad_tasks.core.run import BoxRecord, QuestionRecord, Run
+from mmad_tasks.runs.summary import source_table
+from mmad_tasks.core.terminal import printable
 
 PREDICTIONS, SUMMARY = "predictions.jsonl", "summary.json"
 NAME_PATTERNS = ("answers_*_shot_*.json", "answers_*_shot_*_accuracy.csv", PREDICTIONS, SUMMARY)

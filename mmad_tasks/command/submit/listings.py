@@ -5,11 +5,11 @@ import re
 
 import yaml
 
-from mmad_tasks.benchmark.leaderboard import MAIN
-from mmad_tasks.benchmark.questions import DISCRIMINATION, SUBTASKS
-from mmad_tasks.benchmark.text import number, printable
+from mmad_tasks.runs.leaderboard import MAIN
+from mmad_tasks.questions.question import DISCRIMINATION, SUBTASKS
+from mmad_tasks.core.terminal import number, printable
 from mmad_tasks.command.submit.submission import Submission
-from mmad_tasks.data import pins
+from mmad_tasks.dataset import pins
 
 _ABSENT = "—"
 _EVIDENCE = "[Source](FILL-IN-LINK)"

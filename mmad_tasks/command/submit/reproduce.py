@@ -6,8 +6,8 @@ import shlex
 from typing import Any
 
 from mmad_tasks import secrets
-from mmad_tasks.benchmark.records import RunInfo
-from mmad_tasks.data.task_files import TASK_FOLDER
+from mmad_tasks.core.run import RunInfo
+from mmad_tasks.dataset.task_files import TASK_FOLDER
 
 _IMAGE_ENCODING = re.compile(r"\|encode:(?P<format>[A-Z]+)(?P<quality>\d*)")
 

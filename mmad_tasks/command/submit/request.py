@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mmad_tasks.benchmark import summary
-from mmad_tasks.benchmark.leaderboard import TRAINED_ON, system_prompts
-from mmad_tasks.benchmark.model_families import family_of
-from mmad_tasks.benchmark.prompts import Picture, Prompt, box_prompt, question_prompt
-from mmad_tasks.benchmark.records import Run
-from mmad_tasks.benchmark.text import number, printable
+from mmad_tasks.runs.leaderboard import TRAINED_ON, system_prompts
+from mmad_tasks.boxes.families import family_of
+from mmad_tasks.questions.wording import Picture, Prompt, box_prompt, question_prompt
+from mmad_tasks.core.run import Run
+from mmad_tasks.core.terminal import number, printable
 from mmad_tasks.command.submit.listings import markdown_text
 from mmad_tasks.command.submit.submission import Submission
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from mmad_tasks import secrets
-from mmad_tasks.benchmark.leaderboard import TRAINED_ON, Standing, standing
-from mmad_tasks.benchmark.records import Model, Run
-from mmad_tasks.benchmark.summary import run_metrics
-from mmad_tasks.benchmark.text import printable
-from mmad_tasks.data import pins
+from mmad_tasks.runs.leaderboard import TRAINED_ON, Standing, standing
+from mmad_tasks.core.run import Model, Run
+from mmad_tasks.runs.summary import run_metrics
+from mmad_tasks.core.terminal import printable
+from mmad_tasks.dataset import pins
 from mmad_tasks.errors import MMADError
 
 

@@ -1,1 +1,0 @@
-"""The benchmark itself: pure functions with no files, network or host."""

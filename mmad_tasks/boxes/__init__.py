@@ -1,0 +1,1 @@
+"""MMAD-BBox: boxes around defects."""

@@ -1,0 +1,1 @@
+"""What every part shares: protocols, requests, runs and the interface of a kind of task."""

@@ -1,0 +1,96 @@
+"""The three annotation files, checked entry by entry."""
+
+import hashlib
+import string
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, PositiveInt, model_validator
+
+from mmad_tasks.questions.question import SUBTASK_OF_TYPE
+from mmad_tasks.dataset.json_files import parse_json, read_text, validated
+from mmad_tasks.dataset.pins import PINS
+from mmad_tasks.dataset.roots.local_root import MAX_FILE_BYTES
+from mmad_tasks.errors import MMADError
+
+
+def forward_slashes(key: str) -> str:
+    return key.replace("\\", "/")
+
+
+Key = Annotated[str, AfterValidator(forward_slashes)]
+Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+
+
+class StoredQuestion(BaseModel, coerce_numbers_to_str=True):
+    text: str = Field(alias="Question", min_length=1)
+    options: dict[str, str] = Field(alias="Options", min_length=2)
+    answer: str = Field(alias="Answer")
+    question_type: str = Field(alias="type")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "StoredQuestion":
+        self.options = dict(sorted(self.options.items()))
+        if list(self.options) != list(string.ascii_uppercase[: len(self.options)]):
+            raise ValueError(f"Options must be lettered A, B, C..., not {list(self.options)}")
+        if self.answer not in self.options:
+            raise ValueError(f"Answer {self.answer!r} is not one of {', '.join(self.options)}")
+        if self.question_type not in SUBTASK_OF_TYPE:
+            types = ", ".join(SUBTASK_OF_TYPE)
+            raise ValueError(f"type {self.question_type!r} is not one of {types}")
+        return self
+
+
+class Entry(BaseModel):
+    random_templates: list[Key] = Field(default_factory=list)
+    similar_templates: list[Key] = Field(default_factory=list)
+
+
+class QuestionEntry(Entry):
+    conversation: list[StoredQuestion]
+    mask_path: Key | None = None  # From the category's folder.
+
+
+class BoxEntry(Entry):
+    width: PositiveInt
+    height: PositiveInt
+    gt_boxes: list[Corners]
+
+
+E = TypeVar("E", bound=Entry)
+
+
+def read_entries(path: Path, kind: type[E]) -> dict[str, E]:
+    """A question file or a box manifest, by image key."""
+    entries: dict[str, E] = {}
+    for key, value in _read_object(path).items():
+        if forward_slashes(key) in entries:
+            raise MMADError(f"{path}: the entry {key!r} appears twice. Remove one.")
+        entries[forward_slashes(key)] = validated(kind, value, f"{path}, entry {key!r}")
+    return entries
+
+
+def read_knowledge(path: Path) -> dict[tuple[str, str], str]:
+    """Each source and category's texts, joined in file order as the official runners do."""
+    sources = validated(dict[str, dict[str, dict[str, str]]], _read_object(path), str(path))
+    return {
+        (source, category): "\n".join(texts.values())
+        for source, categories in sources.items()
+        for category, texts in categories.items()
+    }
+
+
+def sha256_of(path: Path) -> str:
+    """The hash of an annotation file, the same after Git or an editor adds CRLF or a BOM."""
+    exact = hashlib.sha256(path.read_bytes()).hexdigest()
+    if any(exact == pin.sha256 for pin in PINS.values()):
+        return exact
+    text = read_text(path, MAX_FILE_BYTES)
+    return hashlib.sha256(text.replace("\r\n", "\n").encode()).hexdigest()
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    content = parse_json(read_text(path, MAX_FILE_BYTES), path)
+    if not isinstance(content, dict) or not content:
+        raise MMADError(f"{path} must be a JSON object with at least one entry, as MMAD's is.")
+    return content

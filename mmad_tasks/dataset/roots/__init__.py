@@ -1,0 +1,29 @@
+"""Where the dataset's files come from: the folder that MMAD_DATA names, or the Hub."""
+
+import os
+from pathlib import Path
+
+from mmad_tasks.dataset import pins
+from mmad_tasks.dataset.roots.local_root import Root
+from mmad_tasks.errors import MMADError
+
+
+def open_root(location: Path | None) -> Root:
+    """The root that MMAD_DATA names, or for None the pinned Hub files. Uses no network."""
+    if location is None:
+        # Imported here so that a local root does not pay for loading huggingface_hub.
+        from mmad_tasks.dataset.roots.hub_root import HubRoot
+
+        return HubRoot()
+
+    folder = Path(os.path.expanduser(location)).absolute()
+    if not os.path.isdir(folder):
+        problem = "is a file" if os.path.exists(folder) else "does not exist"
+        raise MMADError(
+            f"MMAD_DATA names {folder}, which {problem}. Set it to the folder that holds "
+            f"{pins.QUESTIONS} and the images, or unset it to have the dataset downloaded."
+        )
+    in_authors_checkout = folder / "dataset" / "MMAD"
+    if os.path.isdir(in_authors_checkout) and not os.path.exists(folder / pins.QUESTIONS):
+        return Root(in_authors_checkout)
+    return Root(folder)

@@ -1,0 +1,93 @@
+"""Every request for the dataset: whole files, a zip's listing, single members of a zip."""
+
+import io
+from pathlib import Path
+from typing import BinaryIO
+from zipfile import ZipInfo
+
+import tenacity
+from huggingface_hub import HfFileSystem, constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.utils import hf_raise_for_status, http_backoff, httpx
+
+from mmad_tasks.dataset import pins
+from mmad_tasks.dataset.roots.zips import ZIP_DAMAGE, Members, list_members, open_member
+
+# Holds a zip's end records, and likewise the name and extra fields that precede a member's data.
+_RECORD_BYTES = 1024
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, HfHubHTTPError):
+        status = error.response.status_code
+        return status in (403, 429) or status >= 500  # An expired redirect answers 403.
+    # Xet transfers fail with RuntimeError.
+    return isinstance(error, (httpx.TransportError, RuntimeError, *ZIP_DAMAGE))
+
+
+# huggingface_hub waits out a 429 and resumes a dropped download itself. This adds what it leaves
+# out: a fresh redirect, garbled bytes, and the request with which HfFileSystem starts.
+_retried = tenacity.retry(
+    retry=tenacity.retry_if_exception(_may_pass),
+    wait=tenacity.wait_exponential(multiplier=2),
+    stop=tenacity.stop_after_attempt(4),
+    reraise=True,
+)
+
+
+def cached_file(name: str) -> Path | None:
+    """Where a Hub file lies in the cache at its pinned revision, if it does. Uses no network."""
+    path = try_to_load_from_cache(
+        pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision
+    )
+    return Path(path) if isinstance(path, str) else None
+
+
+@_retried
+def download_size(name: str) -> int:
+    """The bytes that `download` would fetch: 0 if another revision has cached the same content."""
+    file = hf_hub_download(
+        pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision, dry_run=True
+    )
+    return (file.file_size or 0) if file.will_download else 0
+
+
+@_retried
+def download(name: str) -> Path:
+    return Path(
+        hf_hub_download(pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision)
+    )
+
+
+def download_boxes() -> bytes:
+    # Sent with no headers, so the Hub's token stays away from GitHub.
+    response = http_backoff("GET", pins.BOXES_URL, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+    hf_raise_for_status(response)
+    return response.content
+
+
+class RemoteZip:
+    """A pinned zip on the Hub, read by ranges. Safe from several threads."""
+
+    def __init__(self, name: str) -> None:
+        self._path = f"datasets/{pins.HUB_REPO}@{pins.PINS[name].revision}/{name}"
+        self._hub = HfFileSystem()
+
+    @_retried
+    def members(self) -> Members:
+        with self._open(read_ahead=_RECORD_BYTES) as file:
+            # Buffer the end records first. zipfile would fetch them in three requests, and
+            # report a failed one as "File is not a zip file".
+            file.seek(-min(_RECORD_BYTES, file.seek(0, io.SEEK_END)), io.SEEK_END)
+            file.read(_RECORD_BYTES)
+            return list_members(file)
+
+    @_retried
+    def read(self, member: ZipInfo) -> bytes:
+        # Reading ahead by the member's own size makes it one request, where the default of 5 MB
+        # would be mostly waste. Requests count against the Hub's rate limit.
+        with self._open(read_ahead=member.compress_size + _RECORD_BYTES) as file:
+            return open_member(file, member).read(member.file_size)
+
+    def _open(self, read_ahead: int) -> BinaryIO:
+        return self._hub.open(self._path, "rb", block_size=read_ahead, cache_type="readahead")

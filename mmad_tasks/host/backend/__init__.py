@@ -1,5 +1,0 @@
-"""`mmad_hf`: a transformers back end that computes what an image's questions share only once."""
-
-from mmad_tasks.host.backend.model import MMADHF
-
-__all__ = ["MMADHF"]

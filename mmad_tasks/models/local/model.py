@@ -1,0 +1,155 @@
+"""The class that lmms-eval calls. It sorts requests into batches, prepared one ahead."""
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from lmms_eval.api.instance import GenerationResult, Instance
+from lmms_eval.api.model import lmms
+from lmms_eval.protocol import ChatMessages
+from more_itertools import chunked
+from tqdm import tqdm
+
+from mmad_tasks.errors import MMADError
+from mmad_tasks.models.local.cpu import tune_for_cpu
+from mmad_tasks.models.local.generation import Generator, is_token_by_token, warn_once
+from mmad_tasks.models.local.loading import load_model, load_processor, usable_device
+from mmad_tasks.models.local.pieces import Messages, Prompt, Splitter
+from mmad_tasks.models.local.sharing import MAX_GROUP, Sharing, obstacle
+from mmad_tasks.models.local.vision import bytes_per_image_token
+from mmad_tasks.workarounds.call_stack import clear_errors
+
+Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
+
+
+class MMADHF(lmms):
+    """Runs a transformers image-text model. Further arguments go to its image processor."""
+
+    is_simple = False
+
+    @clear_errors()
+    def __init__(
+        self,
+        pretrained: str | None = None,
+        revision: str = "main",
+        dtype: str | None = None,
+        device: str | None = None,
+        device_map: str | None = None,
+        attn_implementation: str | None = None,
+        trust_remote_code: bool = False,
+        cache_gib: float = 2,
+        batch_size: int | str = 1,
+        max_batch_size: int | None = None,  # The host passes it; it only bounds "auto".
+        **processor_arguments: Any,
+    ) -> None:
+        super().__init__()
+        if not pretrained:
+            raise MMADError("mmad_hf needs a model: add --model_args pretrained=NAME.")
+        if not str(batch_size).isdecimal() or int(batch_size) < 1:
+            raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
+        if isinstance(cache_gib, str) or not cache_gib >= 0:
+            raise MMADError(f"cache_gib must be a number of GiB, 0 or more, not {cache_gib}.")
+        if isinstance(trust_remote_code, str):  # Even "no" would count as true.
+            raise MMADError(f"trust_remote_code must be True or False, not {trust_remote_code}.")
+        self.batch_size = int(batch_size)
+
+        self.accelerator = Accelerator()
+        # Not the accelerator's numbers, which are 0 and 1 in every process launched without a GPU.
+        self._rank = int(os.environ.get("RANK", 0))
+        self._world_size = int(os.environ.get("WORLD_SIZE", 1))
+        if self._world_size > 1 and (device or device_map):
+            warn_once("mmad_hf ignores device and device_map: each process has its own device.")
+            device = device_map = None
+        self.device = usable_device(self.accelerator.device if device is None else device)
+
+        pretrained = os.path.expanduser(str(pretrained))  # No shell expands pretrained=~/model.
+        source = {"revision": str(revision), "trust_remote_code": trust_remote_code}
+        self.processor = load_processor(pretrained, source, processor_arguments)
+        self.model = load_model(
+            pretrained,
+            dtype,
+            self.device,
+            device_map=device_map or self.device,
+            attn_implementation=attn_implementation,
+            **source,
+        )
+        if self.model.device.type != "meta":  # As it is where device_map offloaded the weights.
+            self.device = self.model.device
+        self.generator = Generator(self.model, self.processor.tokenizer)
+
+        self.splitter: Splitter | None = None
+        half = cache_gib * 2**30 / 2
+        self.sharing = Sharing(self.model, self.device, half)
+        if reason := obstacle(self.model):
+            warn_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
+        else:
+            tune_for_cpu(self.model)
+            self.splitter = Splitter(self.processor, half / bytes_per_image_token(self.model))
+
+    @torch.inference_mode()
+    def generate_until(self, requests: list[Instance]) -> list[GenerationResult]:
+        replies: list[GenerationResult] = []
+        with tqdm(total=len(requests), desc="mmad_hf", leave=False, disable=self.rank > 0) as bar:
+            for inputs, gen_kwargs in _one_ahead(self._batches(requests)):
+                replies += self.generator.replies(inputs, gen_kwargs)
+                bar.update(len(replies) - bar.n)
+        return replies
+
+    @clear_errors()
+    def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
+        raise MMADError("mmad_hf only generates text. Use another back end for this task.")
+
+    @clear_errors()
+    def generate_until_multi_round(self, requests: list[Instance]) -> list[str]:
+        raise MMADError("mmad_hf answers in one round. Use another back end for this task.")
+
+    def clean(self) -> None:
+        """The host frees the model before scoring, which these would prevent."""
+        del self.generator, self.sharing, self.splitter
+        super().clean()
+
+    def _batches(self, requests: list[Instance]) -> Iterator[Batch]:
+        """Only neighbours are batched, so replies come in the order of the requests."""
+        for gen_kwargs, run in groupby(requests, lambda request: request.args[2]):
+            prompts = map(self._prompt, run)
+            for shares, alike in groupby(prompts, lambda prompt: isinstance(prompt, Prompt)):
+                for inputs in self._shared(alike) if shares else self._plain(alike):
+                    yield inputs, gen_kwargs
+
+    def _prompt(self, request: Instance) -> Any:
+        """A `Prompt` if the request can share, or else its messages."""
+        _, doc_to_messages, gen_kwargs, doc_id, task, split = request.args
+        doc = self.task_dict[task][split][doc_id]
+        messages = ChatMessages(messages=doc_to_messages(doc)).to_hf_messages()
+        if self.splitter and is_token_by_token(gen_kwargs):
+            return self.splitter.split(messages) or messages
+        return messages
+
+    def _shared(self, prompts: Iterable[Prompt]) -> Iterator[dict[str, Any]]:
+        by_stem = groupby(prompts, lambda prompt: prompt.stem)
+        groups = (group for _, alike in by_stem for group in chunked(alike, MAX_GROUP))
+        return map(self.sharing.inputs, chunked(groups, self.batch_size))
+
+    def _plain(self, conversations: Iterable[Messages]) -> Iterator[dict[str, Any]]:
+        for batch in chunked(conversations, self.batch_size):
+            yield self.processor.apply_chat_template(
+                batch,
+                add_generation_prompt=True,
+                tokenize=True,
+                return_dict=True,
+                return_tensors="pt",
+                processor_kwargs={"padding": len(batch) > 1, "padding_side": "left"},
+            ).to(self.device, self.model.dtype)
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Read and prepare the next batch's images while the model works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while batch := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield batch

@@ -1,0 +1,1 @@
+"""MMAD: multiple-choice questions."""

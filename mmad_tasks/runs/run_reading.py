@@ -1,0 +1,116 @@
+"""From the path that a user names to scored runs: which files are meant, and of which kind."""
+
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from mmad_tasks.core.identity import differing_facts, facts_of
+from mmad_tasks.core.run import Run, RunInfo
+from mmad_tasks.dataset.json_files import json_lines, parse_json, read_text
+from mmad_tasks.runs import official_files, own_files
+from mmad_tasks.runs.run_files import RECORDS, UNFINISHED
+from mmad_tasks.errors import MMADError, log
+
+# A full run's samples log has about 60 MB, and about 400 MB if every reply has 2,048 tokens.
+MAX_RUN_BYTES = 2_000_000_000
+
+_SAMPLES, _RESULTS = "_samples_", "_results.json"  # Parts of the host's file names.
+_KINDS = (
+    "Give an lmms-eval output folder, a records file or samples log of an MMAD task, an official "
+    "answers file, or an official box-prediction file."
+)
+_CARRY_ON = "Run the same lmms_eval command again to finish it."
+
+
+def read_runs(path: Path, box_format: str | None = None) -> list[Run]:
+    """Every distinct run at a path, scored afresh. `box_format` replaces that of our box runs."""
+    return [_read_file(file, box_format) for file in _files_at(path) or [path]]
+
+
+def read_run(path: Path, box_format: str | None = None) -> Run:
+    """The one run at a path, scored afresh."""
+    files = _files_at(path)
+    if len(files) > 1:
+        raise MMADError(
+            f"{path} holds {len(files)} runs that differ in task, model or settings. Name one:"
+            + "".join(f"\n  {file}{_what_sets_apart(file, files)}" for file in files)
+        )
+    file = next(iter(files), path)
+    run = _read_file(file, box_format)
+    if box_format and run.info.box_format != box_format:
+        raise MMADError(f"{file} holds no box replies to read again. Drop --box-format.")
+    return run
+
+
+def _files_at(path: Path) -> dict[Path, RunInfo]:
+    """The runs that a folder or a results file stands for. Any other file stands for itself."""
+    if os.path.isdir(path):
+        files = _newest(path.rglob("*.jsonl"))
+        unfinished = ", ".join(map(str, sorted(path.rglob(f"{UNFINISHED}*.jsonl"))))
+        if unfinished and not files:
+            raise MMADError(f"{path} holds only an unfinished run ({unfinished}). {_CARRY_ON}")
+        if unfinished:
+            log.info("Left out the saved replies of an unfinished run: %s", unfinished)
+        if not files:
+            raise MMADError(f"{path} holds no finished run of an MMAD task. {_KINDS}")
+        return files
+    if os.path.isfile(path) and path.name.endswith(_RESULTS):
+        stamp = path.name.removesuffix(_RESULTS)
+        return _newest(path.parent.glob(f"{glob.escape(stamp)}[-_]*.jsonl"))
+    return {}
+
+
+def _newest(candidates: Iterable[Path]) -> dict[Path, RunInfo]:
+    """One file for each distinct run. No record is parsed."""
+    infos = {}
+    repeats: dict[frozenset, dict[str, Path]] = defaultdict(dict)
+    # A records file and a samples log of one date are one run. The smaller records file wins.
+    for file in sorted(candidates, key=lambda file: (RECORDS not in file.name, file)):
+        if file.name.startswith(".") or not (RECORDS in file.name or _SAMPLES in file.name):
+            continue  # Hidden files, such as the ._ files of macOS, copy a run's name.
+        if info := own_files.find_info(_text(file), file):
+            infos[file] = info
+            repeats[frozenset(facts_of(info).items())].setdefault(info.date, file)
+    newest = {by_date[max(by_date)]: len(by_date) for by_date in repeats.values()}
+    for file, count in newest.items():
+        if count > 1:
+            log.info("Took the newest of %d repeats of a run: %s", count, file)
+    return {file: infos[file] for file in sorted(newest)}
+
+
+def _what_sets_apart(file: Path, files: dict[Path, RunInfo]) -> str:
+    """How a run differs from the others of its task, which its file's name does not say."""
+    alike = [info for info in files.values() if info.task == files[file].task]
+    facts = differing_facts([files[file], *alike])
+    return "".join(f"  {name}={values[0]}" for name, values in facts.items())
+
+
+def _read_file(path: Path, box_format: str | None) -> Run:
+    if path.name.startswith(UNFINISHED):
+        raise MMADError(f"{path} holds the saved replies of an unfinished run. {_CARRY_ON}")
+    text = _text(path)
+    start = text[:1000].lstrip()
+    if start.startswith("["):
+        return official_files.read_answers(text, path)
+    one_object = start.partition("\n")[0].strip() == "{"  # Over many lines, so not JSON Lines.
+    line, first = (1, parse_json(text, path)) if one_object else next(json_lines(text, path))
+    keys = first.keys() if isinstance(first, dict) else set()
+    if keys & {"image_path", "pred_boxes"}:
+        return official_files.read_predictions(text, path)
+    if "results" in keys:
+        raise MMADError(
+            f"{path} holds only totals, and no records of an MMAD task with its time stamp lie "
+            f"beside it. {_KINDS}"
+        )
+    if not one_object and (run := own_files.read_own(text, path, box_format)):
+        return run
+    raise MMADError(f"{path}, line {line}: not the start of an MMAD run. {_KINDS}")
+
+
+def _text(path: Path) -> str:
+    text = read_text(path, MAX_RUN_BYTES)
+    if not text or text.isspace():
+        raise MMADError(f"{path} is empty. {_KINDS}")
+    return text

@@ -1,0 +1,1 @@
+"""Every patch of lmms-eval, and all that we read from its internals."""

@@ -1,0 +1,203 @@
+"""The faults of the host's back ends, and how a call gets around them for our requests."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from lmms_eval.api.instance import Instance, unwrap_generation_output
+from lmms_eval.models.model_utils import gen_metrics, usage_metrics
+from loguru import logger
+from PIL import ImageFile
+from tqdm import tqdm
+
+from mmad_tasks import secrets
+from mmad_tasks.core.reply_text import is_failure
+from mmad_tasks.errors import MMADError, log
+from mmad_tasks.host import openai_faults
+from mmad_tasks.host.reply import Reply
+
+NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."
+OVER_BUDGET = "[LMMS_EVAL_BUDGET_EXCEEDED]"
+
+# Back ends are named by their module under lmms_eval.models. A subclass may not share the fault.
+# These keep only a request's first image, without an error.
+DROP_IMAGES = {
+    *(
+        f"simple.{name}"
+        for name in (
+            *("auroracap", "bagel_unig2u", "baichuan_omni", "cambrian", "egogpt", "fuyu"),
+            *("internvl", "llava_sglang", "minicpm_o", "mmada", "ola", "omnivinci", "plm"),
+            *("qwen2_5_omni", "qwen3_omni", "qwen_vl", "uni_moe_2_omni", "videollama3", "vora"),
+            # These raise instead, but with no word of what to do.
+            *("cogvlm2", "minicpm_v", "minimonkey"),
+        )
+    ),
+    "chat.bagel_lmms_engine",
+    "chat.lfm2_5_vl",
+}
+# These show the model none of our images.
+_IGNORE_IMAGES = {"simple.batch_gpt4", "simple.vila"}
+# With this argument, simple back ends keep only the images that the text names by a tag.
+_TAGGED_IMAGES_ARGUMENTS = ("interleave_visuals", "interleave")
+# These start and stop a server in every call.
+_ONE_CALL = {"simple.llava_sglang", "simple.srt_api"}
+# These count a batch's padding as output tokens.
+_COUNT_PADDING = {"chat.huggingface", "chat.qwen2_5_vl", "chat.qwen3_vl", "chat.qwen3_5"}
+_GEMINI_OUT_OF_TOKENS = re.compile(r"\[SAFETY_BLOCKED:finish_reason=(2\b|\S*MAX_TOKENS)")
+
+
+def backend_name(lm: Any) -> str:
+    return type(lm).__module__.removeprefix("lmms_eval.models.")
+
+
+def check_images(lm: Any, images_a_request: int) -> None:
+    name = backend_name(lm)
+    if images_a_request and name in _IGNORE_IMAGES:
+        raise MMADError(
+            f"The back end {name} does not pass still images to its model, so not even mmad_0shot "
+            "can run. Use another back end."
+        )
+    for argument in _TAGGED_IMAGES_ARGUMENTS:
+        if images_a_request and lm.is_simple and getattr(lm, argument, False) is True:
+            raise MMADError(f"{argument}=True would drop the images. Remove it from --model_args.")
+    if images_a_request > 1 and name in DROP_IMAGES:
+        raise MMADError(
+            f"The back end {name} takes one image a request and would drop the other. Run "
+            "mmad_0shot or mmad_bbox_0shot, or use a back end that takes several, such as mmad_hf."
+        )
+
+
+def width(lm: Any) -> int:
+    """How many requests the back end works on at once."""
+    if getattr(lm, "adaptive_concurrency", False):
+        return lm.adaptive_config.max_concurrency
+    # In this order, since an API back end takes a batch size but does not use it.
+    names = ("num_concurrent", "num_cpus", "batch_size", "batch_size_per_gpu")
+    return next((size for name in names if isinstance(size := getattr(lm, name, None), int)), 1)
+
+
+def allows_many_calls(lm: Any) -> bool:
+    # With MCP tools, a call ends by deleting the folder that the next one needs.
+    return backend_name(lm) not in _ONE_CALL and not getattr(lm, "mcp_client", None)
+
+
+def needs_equal_calls(lm: Any) -> bool:
+    """Whether the ranks of one model compute together, and so must get as many requests."""
+    sharding = str(getattr(getattr(lm, "accelerator", None), "distributed_type", ""))
+    return _is_vllm(lm) or "FSDP" in sharding or "DEEPSPEED" in sharding
+
+
+def generation_in_effect(lm: Any, asked: dict[str, Any]) -> dict[str, Any]:
+    effect = dict(asked)
+    if _is_vllm(lm):
+        effect["max_new_tokens"] = max(asked["max_new_tokens"], lm.max_new_tokens)
+    if openai_faults.sends_no_temperature(lm, asked["temperature"]):
+        effect |= {"temperature": None, "do_sample": True}
+        log.info("%s accepts no temperature, so its replies are sampled.", lm.model_version)
+    return effect
+
+
+@contextmanager
+def adjusted(lm: Any) -> Iterator[None]:
+    """Changes to the host that last only while our requests are asked."""
+    with ExitStack() as stack:
+        # The host lets Pillow fill a truncated image with grey.
+        stack.enter_context(patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", False))
+        # A finished progress bar and a line of statistics for every call would flood the log.
+        if getattr(module := sys.modules.get(type(lm).__module__), "tqdm", None):
+            stack.enter_context(patch.object(module, "tqdm", _passing_bar))
+        logger.disable(gen_metrics.__name__)
+        stack.callback(logger.enable, gen_metrics.__name__)
+        yield
+
+
+@contextmanager
+def short_usage_history() -> Iterator[Any]:
+    """The host adds up all earlier requests after each reply, which takes minutes in a full run.
+
+    Yields a function that folds the history into one entry, so that --max_tokens still works.
+    """
+    history, aside = usage_metrics._USAGE_HISTORY, []
+    counts = ("input_tokens", "output_tokens", "reasoning_tokens")
+    total = dict.fromkeys(counts, 0)
+
+    def fold() -> None:
+        recent = [entry for entry in history if entry is not total]
+        aside.extend(recent)
+        total.update({name: total[name] + sum(entry[name] for entry in recent) for name in counts})
+        history[:] = [total]
+
+    try:
+        yield fold
+    finally:
+        fold()
+        history[:] = aside
+
+
+def ask(lm: Any, requests: list[Instance], generation: dict[str, Any]) -> list[Reply]:
+    """One reply a request. For a failed one it is text that `is_failure` recognises."""
+    if usage_metrics.is_budget_exceeded():
+        return [Reply(OVER_BUDGET)] * len(requests)
+    name = backend_name(lm)
+    if name == "simple.claude":
+        outputs = [_ask_claude(lm, request) for request in requests]
+    else:
+        with openai_faults.corrected(lm, generation):
+            outputs = lm.generate_until(requests)
+    if len(outputs) != len(requests):
+        raise MMADError(
+            f"The back end {name} gave {len(outputs)} replies to {len(requests)} requests."
+        )
+    return [_reply(lm, output, generation["max_new_tokens"]) for output in outputs]
+
+
+def _ask_claude(lm: Any, request: Instance) -> Any:
+    # After a failure it repeats the previous reply and shifts the rest; alone, it raises.
+    try:
+        return lm.generate_until([request])[0]
+    except UnboundLocalError:
+        return None
+
+
+def _reply(lm: Any, output: Any, limit: int) -> Reply:
+    raw, counts = (None, None) if output is None else unwrap_generation_output(output)
+    # A lone surrogate would stop the host from saving its logs.
+    text = secrets.without_known_keys(str(raw or "")).encode(errors="replace").decode()
+    if _GEMINI_OUT_OF_TOKENS.match(text):
+        return Reply.of("", True, counts)
+    if text.endswith(openai_faults.CUT_OFF_MARK):
+        return Reply.of(text.removesuffix(openai_faults.CUT_OFF_MARK), True, counts)
+    if is_failure(text):
+        return Reply(secrets.redact(text))
+    # This comes first, since a server gives no text for reasoning that did not finish.
+    if _tokens_used(lm, text, counts) >= limit:
+        return Reply.of(text, True, counts)
+    # The host's own back ends also return "", with no token counts, for an exception.
+    is_the_hosts = type(lm).__module__.startswith("lmms_eval.")
+    if raw is None or (not text and counts is None and is_the_hosts):
+        return Reply(NO_TEXT)
+    return Reply.of(text, False, counts)
+
+
+def _tokens_used(lm: Any, text: str | None, counts: Any) -> float:
+    reported = counts and counts.output_tokens
+    if reported and backend_name(lm) not in _COUNT_PADDING:
+        # Gemini counts thinking apart; OpenAI includes it.
+        return reported + ((counts.reasoning_tokens or 0) if "gemini" in backend_name(lm) else 0)
+    tokenizer = lm.client.get_tokenizer() if _is_vllm(lm) else getattr(lm, "tokenizer", None)
+    if not text or not hasattr(tokenizer, "tokenize"):
+        return 0
+    # Text can split into slightly fewer tokens than the model wrote.
+    return 1.02 * len(tokenizer.tokenize(text))  # type: ignore[union-attr]
+
+
+def _is_vllm(lm: Any) -> bool:
+    return "simple.vllm" in openai_faults.lineage(lm)
+
+
+def _passing_bar(*args: Any, **options: Any) -> tqdm:
+    options.update(leave=False, disable=options.get("disable") or None)  # None: only on a terminal.
+    return tqdm(*args, **options)

@@ -1,0 +1,356 @@
+"""mmad_hf gives the replies of one plain `generate` call a question, with less work."""
+
+import functools
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny_models
+import torch
+from accelerate import cpu_offload
+from lmms_eval.api.instance import Instance
+from PIL import Image, ImageDraw
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from mmad_tasks.errors import MMADError, log
+from mmad_tasks.models.local import MMADHF
+from mmad_tasks.models.local.generation import warn_once
+from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
+from mmad_tasks.models.local.sharing import MAX_GROUP, PROVEN
+
+BUILDERS = {
+    "idefics3": tiny_models.tiny_smolvlm,
+    "smolvlm": tiny_models.tiny_smolvlm2,
+    "internvl": tiny_models.tiny_internvl,
+    "qwen2_vl": tiny_models.tiny_qwen2_vl,
+    "qwen2_5_vl": tiny_models.tiny_qwen2_5_vl,
+    "qwen3_vl": tiny_models.tiny_qwen3_vl,
+    "qwen3_vl_moe": tiny_models.tiny_qwen3_vl_moe,
+    "llava": tiny_models.tiny_llava,
+}
+LIMIT = 10
+
+
+def picture(seed, width, height):
+    """Coarse noise, which is still unlike any other picture's after resizing."""
+    noise = np.random.default_rng(seed).integers(0, 256, (5, 5, 3), dtype=np.uint8)
+    image = Image.fromarray(noise).resize((width, height))
+    image.info["mmad_id"] = f"picture {seed}"
+    return image
+
+
+REFERENCE, OTHER_REFERENCE = picture(0, 130, 70), picture(1, 130, 70)
+QUERY, TALL_QUERY, SMALL_QUERY = picture(2, 130, 70), picture(3, 60, 150), picture(4, 64, 64)
+QUESTIONS = ["Q: Defect?", "Q: Where is the defect, if there is one at all?", "Q: Why so?"]
+PROMPTS = [
+    *(("Inspect. ", REFERENCE, "Query: ", QUERY, text) for text in QUESTIONS),
+    *(("Inspect. ", OTHER_REFERENCE, "Query: ", TALL_QUERY, text) for text in QUESTIONS[:2]),
+    *(("Inspect. ", REFERENCE, "Query: ", SMALL_QUERY, text) for text in QUESTIONS[1:]),
+    *(("Inspect. ", REFERENCE, OTHER_REFERENCE, "Query: ", QUERY, text) for text in QUESTIONS[:2]),
+    ("Look! ", REFERENCE, "Query: ", QUERY, QUESTIONS[0]),
+    *[(TALL_QUERY, QUESTIONS[0])] * 2,
+    *((text,) for text in QUESTIONS),
+    ("Inspect. ", QUERY, "Query: ", REFERENCE),
+]
+
+
+def conversation(prompt):
+    parts = [
+        {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "url": part}
+        for part in prompt
+    ]
+    return [{"role": "user", "content": parts}]
+
+
+def request(doc_id, **gen_kwargs):
+    arguments = ("", conversation, {"max_new_tokens": LIMIT, **gen_kwargs}, doc_id, "task", "test")
+    return Instance(
+        "generate_until", arguments, 0, {"task": "task", "doc_id": doc_id, "repeats": 1}
+    )
+
+
+def ask(backend, prompts, **gen_kwargs):
+    backend.task_dict = {"task": {"test": prompts}}
+    results = backend.generate_until([request(i, **gen_kwargs) for i in range(len(prompts))])
+    return [(r.text, r.token_counts.input_tokens, r.token_counts.output_tokens) for r in results]
+
+
+def generate(backend, prompt, **settings):
+    """The official runners' way, with no code of ours but the loading."""
+    processor, model = backend.processor, backend.model
+    text = processor.apply_chat_template(conversation(prompt), add_generation_prompt=True)
+    images = [part for part in prompt if not isinstance(part, str)]
+    inputs = processor(text=[text], images=images or None, return_tensors="pt")
+    start = inputs["input_ids"].shape[1]
+    ids = model.generate(**inputs, do_sample=False, max_new_tokens=LIMIT, **settings)[0, start:]
+    length = len(ids) - int(ids[-1].item() in np.ravel(model.generation_config.eos_token_id))
+    text = processor.decode(ids[:length], clean_up_tokenization_spaces=False)
+    for token in processor.tokenizer.added_tokens_decoder.values():
+        text = text if "think" in token.content else text.replace(token.content, "")
+    return text, start, length
+
+
+def anonymous(prompt):
+    """As the host's own tasks give it: images with no identity."""
+    return [part if isinstance(part, str) else Image.fromarray(np.array(part)) for part in prompt]
+
+
+def calls(module):
+    """The keyword arguments of each call of the module from now on."""
+    seen = []
+    module.register_forward_pre_hook(lambda _, __, kwargs: seen.append(kwargs), with_kwargs=True)
+    return seen
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    @functools.cache
+    def build(architecture):
+        folder = BUILDERS[architecture](tmp_path_factory.mktemp(architecture))
+        # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
+        settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 1.3}
+        path = folder / "generation_config.json"
+        path.write_text(json.dumps(settings | {"eos_token_id": list(range(20, 27))}))
+        return str(folder)
+
+    return build
+
+
+@pytest.fixture
+def load(checkpoint):
+    def load(architecture="qwen2_5_vl", **arguments):
+        return MMADHF(checkpoint(architecture), **{"dtype": "float64", "device": "cpu"} | arguments)
+
+    return load
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    warn_once.cache_clear()
+    messages = []
+    monkeypatch.setattr(log, "warning", messages.append)
+    return messages
+
+
+@pytest.mark.parametrize("architecture", PROVEN)
+def test_sharing_gives_the_replies_of_generate(load, architecture, monkeypatch):
+    if OLD_TRANSFORMERS and architecture == "smolvlm":
+        pytest.skip("this release fails on the tiny model in plain generate")
+    # float64 rules out near ties. The kernel for a mixture of experts does not take it.
+    backend = load(architecture, dtype="float32" if "moe" in architecture else "float64")
+    expected = [generate(backend, prompt) for prompt in PROMPTS]
+    assert len({text for text, _, _ in expected}) > 10
+    assert len({length for _, _, length in expected}) > 2
+
+    monkeypatch.delattr(MMADHF, "_plain")
+    assert ask(backend, PROMPTS) == expected
+    backend.batch_size = 4  # And with what the first round left in the caches.
+    assert ask(backend, PROMPTS[::-1]) == expected[::-1]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"cache_gib": 0}, {"cache_gib": 1e-4}, {"attn_implementation": "eager", "batch_size": "3"}],
+    ids=str,
+)
+def test_settings_do_not_change_replies(load, arguments):
+    backend = load(dtype="float32", **arguments)
+    assert ask(backend, PROMPTS[:7]) == [generate(backend, prompt) for prompt in PROMPTS[:7]]
+    assert backend.sharing.stems.currsize <= arguments.get("cache_gib", 2) * 2**30 / 2
+
+
+@pytest.mark.parametrize("architecture", ["internvl", "qwen3_vl"])
+def test_a_model_that_accelerate_dispatches_shares_too(load, architecture):
+    backend = load(architecture, device_map="auto")
+    expected = [generate(backend, prompt) for prompt in PROMPTS[:5]]
+    cpu_offload(backend.model, backend.device)  # The hooks of a model too large for a GPU.
+    assert ask(backend, PROMPTS[:5]) == expected
+
+
+def test_shared_work_is_done_once_even_across_calls(load):
+    backend = load()
+    seen, read = calls(backend.model.model.visual), calls(backend.model)
+    prompts = PROMPTS[:7]
+    lengths = [length for _, length, _ in ask(backend, prompts[:5], max_new_tokens=1)]
+    assert len(read) == 2
+    assert read[0]["input_ids"].numel() < lengths[0] + len("".join(QUESTIONS)) + 40
+
+    ask(backend, prompts[5:], max_new_tokens=1)
+    assert backend.processor.decode(read[-1]["input_ids"][0]).startswith("<|vision_end|>Query: ")
+    assert len(seen) == 5
+
+
+def test_many_questions_of_one_image_read_it_once(load):
+    backend = load()
+    prompts = [(QUERY, f"{number}?") for number in range(MAX_GROUP + 2)]
+    expected = [generate(backend, prompt) for prompt in prompts[-3:]]
+    read = calls(backend.model)
+    assert ask(backend, prompts)[-3:] == expected
+    assert sum("mm_encoder_outputs" in call for call in read) == 1
+
+
+def test_finished_replies_leave_the_batch(load):
+    backend = load(batch_size=2)
+    read = calls(backend.model)
+    lengths = [length for _, _, length in ask(backend, PROMPTS[:5])]
+    widths = [call["input_ids"].numel() for call in read[2:]]
+    assert min(lengths) < max(lengths) - 1
+    assert widths == [sum(n > step for n in lengths) for step in range(len(widths))]
+
+
+@pytest.mark.parametrize("architecture", ["idefics3", "qwen2_5_vl", "llava"])
+def test_the_hosts_own_images_take_the_plain_path_in_batches(load, architecture):
+    backend = load(architecture, batch_size=3)
+    prompts = [*map(anonymous, PROMPTS[2:4] + PROMPTS[10:11]), PROMPTS[0], PROMPTS[12]]
+    assert ask(backend, prompts) == [generate(backend, prompt) for prompt in prompts]
+
+
+def test_an_unproven_architecture_says_so_once(load, warnings):
+    backend = load("llava")
+    ask(backend, PROMPTS[:2])
+    ask(backend, PROMPTS[:2])
+    assert ["not proven for the llava architecture" in text for text in warnings] == [True]
+
+
+def test_beam_search_is_honoured(load):
+    backend = load()
+    expected = [generate(backend, prompt, num_beams=3) for prompt in PROMPTS[:3]]
+    assert ask(backend, PROMPTS[:3], num_beams=3) == expected != ask(backend, PROMPTS[:3])
+
+
+@pytest.mark.parametrize("settings", [{"temperature": 2, "do_sample": False}, {"do_sample": True}])
+def test_sampling_is_honoured(load, settings):
+    torch.manual_seed(0)
+    assert len(set(ask(load(), PROMPTS[:1] * 4, **settings))) > 1
+
+
+def test_requests_keep_their_own_settings(load, warnings):
+    backend = load()
+    backend.task_dict = {"task": {"test": PROMPTS}}
+    limits = [2, 1, 1, 3]
+    settings = {"eos_token_id": 0, "image_aspect_ratio": "pad", "top_p": None}
+    results = backend.generate_until([request(0, max_new_tokens=n, **settings) for n in limits])
+    assert [result.token_counts.output_tokens for result in results] == limits
+    assert ["image_aspect_ratio" in text for text in warnings] == [True]
+
+
+@pytest.mark.parametrize("form", [tuple, anonymous], ids=["shared", "plain"])
+@pytest.mark.parametrize(
+    ("said", "settings", "text", "count"),
+    [
+        ("<think>a</think>B<pad>5", {}, "<think>a</think>B", 5),
+        ("abc5", {"max_new_tokens": 4}, "abc", 3),
+        ("abcd5", {"max_new_tokens": 4}, "abcd", 4),
+        ("a5b!", {"eos_token_id": 0}, "a5b", 3),
+        ("a\n\nb5", {"until": []}, "a\n\nb", 4),
+        ("a\n\nb5", {"until": ["b", "\n\n"]}, "a", 2),
+        ("abcd5", {"until": "cd", "max_new_tokens": 4}, "ab", 3),
+    ],
+)
+def test_where_a_reply_ends(load, form, said, settings, text, count):
+    backend = load()
+    tokenizer = backend.processor.tokenizer
+    script = iter(torch.eye(len(tokenizer))[tokenizer.encode(said)])  # "5" is an end token.
+    backend.model.lm_head.register_forward_hook(lambda *_: next(script)[None, None])
+    [(reply, _, length)] = ask(backend, [form(PROMPTS[0])], **settings)
+    assert (reply, length) == (text, count)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "argument", "grows"),
+    [
+        ("idefics3", "do_image_splitting=False", False),
+        ("idefics3", 'size={"longest_edge":128}', True),
+        ("internvl", "crop_to_patches=False", False),
+        ("qwen2_5_vl", "max_pixels=4000", False),
+        ("qwen3_vl", "min_pixels=20000", True),
+    ],
+)
+def test_processor_arguments_take_effect(checkpoint, architecture, argument, grows):
+    if OLD_TRANSFORMERS and "crop_to_patches" in argument:
+        pytest.skip("refused with this release")
+
+    def prompt_lengths(arguments):
+        backend = MMADHF.create_from_arg_string(f"pretrained={checkpoint(architecture)}{arguments}")
+        prompts = [PROMPTS[0], anonymous(PROMPTS[0])]
+        return {length for _, length, _ in ask(backend, prompts, max_new_tokens=1)}
+
+    [usual], [changed] = prompt_lengths(""), prompt_lengths(f",{argument}")
+    assert changed > usual if grows else changed < usual
+
+
+def test_max_pixels_beats_the_one_saved_with_a_fine_tuned_model(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("qwen2_5_vl"), tmp_path / "tuned")
+    AutoProcessor.from_pretrained(folder, max_pixels=160**2).save_pretrained(folder)
+    tuned, original = (MMADHF(name, max_pixels=4000) for name in (folder, checkpoint("qwen2_5_vl")))
+    assert ask(tuned, PROMPTS[:1]) == ask(original, PROMPTS[:1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"pretrained": None}, "pretrained=NAME"),
+        ({"pretrained": "/no/such/model"}, "cannot load pretrained=/no/such/model"),
+        ({"dtype": "float8"}, "dtype=float8.*bfloat16"),
+        ({"device": "gpu"}, "(?s)device=gpu.*cuda:0"),
+        ({"device": "cuda:99"}, "device=cuda:99"),
+        ({"device_map": "atuo"}, "device_map.*atuo"),
+        ({"attn_implementation": "quick"}, "quick"),
+        ({"batch_size": "auto"}, "--batch_size"),
+        ({"cache_gib": "2GB"}, "cache_gib"),
+        ({"do_image_spliting": False}, "do_image_spliting.*do_image_splitting"),
+        ({"do_image_splitting": "Flase"}, "do_image_splitting"),
+        ({"size": "{1024"}, "size"),
+        ({"size": '{"longest":1024}'}, "longest_edge"),
+        ({"trust_remote_code": "no"}, "True or False"),
+    ],
+    ids=str,
+)
+def test_a_bad_argument_is_named(checkpoint, arguments, message):
+    with pytest.raises(MMADError, match=message):
+        MMADHF(**{"pretrained": checkpoint("idefics3")} | arguments)
+
+
+def test_truncated_weights_are_an_error_of_ours(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("idefics3"), tmp_path / "broken")
+    (folder / "model.safetensors").write_bytes(b"half a download")
+    with pytest.raises(MMADError, match="cannot load pretrained="):
+        MMADHF(folder)
+
+
+@pytest.mark.parametrize("architecture", ["idefics3", "internvl", "qwen3_vl"])
+def test_tuning_for_the_cpu_changes_only_rounding(load, checkpoint, architecture):
+    backend = load(architecture)
+    untouched = AutoModelForImageTextToText.from_pretrained(checkpoint(architecture)).double()
+    inputs = backend.processor(
+        text=[backend.processor.image_token], images=[QUERY], return_tensors="pt"
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(backend.model(**inputs).logits, untouched(**inputs).logits)
+
+
+def test_a_cpu_gets_float32_whatever_the_checkpoint_has(load, tmp_path):
+    saved = load(dtype="bfloat16")
+    saved.model.save_pretrained(tmp_path)
+    saved.processor.save_pretrained(tmp_path)
+    assert MMADHF(str(tmp_path), device="cpu").model.dtype == torch.float32
+
+
+def test_the_real_smolvlm_tells_images_apart_as_generate_does():
+    def shape(colour):
+        image = Image.new("RGB", (300, 200), "white")
+        ImageDraw.Draw(image).ellipse((80, 30, 220, 170), colour)
+        image.info["mmad_id"] = colour
+        return image
+
+    backend = MMADHF("HuggingFaceTB/SmolVLM-256M-Instruct", device="cpu", do_image_splitting=False)
+    prompts = [
+        (shape("red"), "What colour is the circle?"),
+        (shape("red"), "What shape is it? Answer in one word."),
+        (shape("blue"), "What colour is the circle?"),
+    ]
+    replies = ask(backend, prompts)
+    assert replies[:2] == [generate(backend, prompt) for prompt in prompts[:2]]
+    assert "red" in replies[0][0].lower()
+    assert "blue" in replies[2][0].lower()
