@@ -50,14 +50,14 @@ def parse_boxes(reply: str | None) -> list[list[float]]:
 
     Named coordinates come as x1, y1, x2, y2. Incomplete boxes and drafts in reasoning are left out.
     """
+    if reply is None or is_failure(reply):
+        return []
     return [list(box.numbers) for box in read_boxes(reply)]
 
 
-def read_boxes(reply: str | None) -> list[WrittenBox]:
-    """As `parse_boxes`, but each box also remembers whether its axes were named."""
-    if reply is None or is_failure(reply):
-        return []
-    text = _without_decoration(_answer(reply.lower().translate(_PLAIN_CHARACTERS)))
+def read_boxes(text: str) -> list[WrittenBox]:
+    """As `parse_boxes`, for a text known to be the model's. Boxes tell if their axes were named."""
+    text = _without_decoration(_answer(text.lower().translate(_PLAIN_CHARACTERS)))
     readers = _lists, _corner_pairs, _named_coordinates, _ranges, _location_tokens, _bare_numbers
     found = [box for reader in readers for box in reader(text) if _is_credible(box)]
     clearest = max((box.marking for box in found), default=None)
@@ -88,9 +88,7 @@ _DECORATION = re.compile(
 
 def _answer(reply: str) -> str:
     """The last <answer> block, as in the official runner, or else all but the reasoning."""
-    text, left_open = without_reasoning(reply)
-    if left_open and reply.rstrip().endswith("</answer>") and "<answer>" in reply:
-        text = reply  # Not cut off: the model only forgot to close its reasoning.
+    text, _ = without_reasoning(reply)
     closed = text.rpartition("</answer>")[0]
     return (closed if "<answer>" in closed else text).rpartition("<answer>")[2]
 

@@ -62,6 +62,8 @@ def without_reasoning(reply: str) -> tuple[str, bool]:
         elif not inside:
             kept.append(reply[start : delimiter.start()])
         start, inside = delimiter.end(), not closing
+    if inside and reply.rstrip().endswith("</answer>"):  # It finished, but forgot to close.
+        start, inside = max(reply.rfind("<answer>"), start), False
     if not inside:
         kept.append(reply[start:])
     return "\n".join(kept), inside

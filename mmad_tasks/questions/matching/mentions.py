@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mmad_tasks.questions.matching.result import Options
 from mmad_tasks.questions.matching.plain_text import pattern, plain
+from mmad_tasks.questions.matching.result import Options
 from mmad_tasks.questions.matching.words import DIGITS
 
 

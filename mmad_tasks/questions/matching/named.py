@@ -5,9 +5,9 @@ import re
 from mmad_tasks.questions.matching.closest import combined_option, fullest_option
 from mmad_tasks.questions.matching.cues import CONDITION
 from mmad_tasks.questions.matching.mentions import Mention, find_mentions
+from mmad_tasks.questions.matching.plain_text import around, pattern
 from mmad_tasks.questions.matching.result import Match, Options
 from mmad_tasks.questions.matching.stance import Stance, stances, starts_line
-from mmad_tasks.questions.matching.plain_text import around, pattern
 
 _LABEL_CHARS = 60  # Room for the labels and joining words around two options.
 

@@ -5,9 +5,9 @@ import re
 from mmad_tasks.questions.matching import yes_no
 from mmad_tasks.questions.matching.closest import closest_option, overlaps
 from mmad_tasks.questions.matching.cues import CONCLUSION
+from mmad_tasks.questions.matching.plain_text import pattern, sentences
 from mmad_tasks.questions.matching.result import Match, Options
 from mmad_tasks.questions.matching.statements import statements
-from mmad_tasks.questions.matching.plain_text import pattern, sentences
 
 _CANNOT = r"""\b(?:can ?not|can't|couldn't|could not|unable to|not able to|won't|will not|decline to
     |(?:impossible|not possible|hard|difficult|no way) to|ability to|capable of)

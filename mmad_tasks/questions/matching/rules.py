@@ -2,9 +2,11 @@
 
 import re
 
+from mmad_tasks.core.reply_text import is_failure, without_reasoning
 from mmad_tasks.questions.matching import paraphrase, yes_no
 from mmad_tasks.questions.matching.mentions import find_mentions
 from mmad_tasks.questions.matching.named import Survey, meant_letter, opening
+from mmad_tasks.questions.matching.plain_text import plain, sentences
 from mmad_tasks.questions.matching.result import Match, Options
 from mmad_tasks.questions.matching.statements import (
     after_correction,
@@ -12,8 +14,6 @@ from mmad_tasks.questions.matching.statements import (
     is_taken_back,
     statements,
 )
-from mmad_tasks.questions.matching.plain_text import plain, sentences
-from mmad_tasks.core.reply_text import is_failure, without_reasoning
 
 # Statements are sought everywhere. The slower rules read this much of each end of a reply.
 _END_CHARS = 8000
@@ -29,12 +29,16 @@ def match_option(reply: str | None, options: Options, *, cut_off: bool = False) 
     """
     if reply is None or is_failure(reply):
         return Match(None, "failed")
-    if match := _exact(reply.strip(), options):
+    return read_option(reply, options, cut_off=cut_off)
+
+
+def read_option(text: str, options: Options, *, cut_off: bool = False) -> Match:
+    """As `match_option`, for a text known to be the model's, even if it begins with "Error:"."""
+    if match := _exact(text.strip(), options):
         return match
 
+    reply = text
     outside, unclosed = without_reasoning(reply)
-    if unclosed and reply.rstrip().endswith("</answer>"):  # It finished, but forgot to close.
-        outside, unclosed = reply[max(reply.rfind("<answer>"), 0) :], False
     cut_off = cut_off or unclosed
     text = plain(outside)
     if not text and not cut_off:

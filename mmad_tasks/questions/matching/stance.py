@@ -5,7 +5,12 @@ from enum import IntEnum
 
 from mmad_tasks.questions.matching import cues
 from mmad_tasks.questions.matching.mentions import Mention
-from mmad_tasks.questions.matching.plain_text import CONTEXT_CHARS, around, first_sentence, last_sentence
+from mmad_tasks.questions.matching.plain_text import (
+    CONTEXT_CHARS,
+    around,
+    first_sentence,
+    last_sentence,
+)
 
 
 class Stance(IntEnum):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from mmad_tasks.questions.matching.cues import CONCLUSION
-from mmad_tasks.questions.matching.result import Options
 from mmad_tasks.questions.matching.plain_text import pattern, sentences
+from mmad_tasks.questions.matching.result import Options
 
 _YES = pattern(r"(?:yes|yeah|yep|yup|true|affirmative|oui|sí|ja)\b|是(?!否)|有(?!没)")
 _NO = pattern(r"(?:no(?! doubt| question)|nope|false|negative|none|nein|non(?!-))\b|否|不是")
