@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from mmad_tasks.boxes import corner_words
 from mmad_tasks.core.reply_text import is_failure, without_reasoning
 
-PARSER_VERSION = 1  # In every signature. Raise it with any change that can move a score.
+PARSER_VERSION = 2  # In every signature. Raise it with any change that can move a score.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class _Found(NamedTuple):
 
 _LARGEST = 1e100  # Beyond any image, yet still finite after scaling.
 _WINDOW = 60  # How many characters before a box can say what it is.
+_CLAUSE = 300  # How many characters can part the two corners of a box.
 _NUMBER = r"-?(?<![\d.])(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d+)?"
 
 
@@ -84,6 +86,13 @@ _DECORATION = re.compile(
     r"|\\(?:left|right|text)?",
     re.MULTILINE,
 )
+# "x-coordinate around 120" and "x1 ≈ 120" become "x=120" and "x1=120".
+_ROUGHLY = r"(?:around|about|approximately|approx\.?|roughly|near|[≈~])"
+_WORDY_VALUE = re.compile(
+    r"\b([xy](?:_?(?:[12]|min|max))?)(?=[- ](?:coord|value)|[a-z:= ]{0,7}"
+    rf"{_ROUGHLY})(?:[- ](?:coordinate|coord|value))?"
+    rf"(?: is at| is| of| at| ?[:=])? ?{_ROUGHLY}? ?(?=\d)"
+)
 
 
 def _answer(reply: str) -> str:
@@ -95,7 +104,8 @@ def _answer(reply: str) -> str:
 
 def _without_decoration(text: str) -> str:
     text = _DECORATION.sub("", text.replace("\\n", "\n").replace("\\t", " ").replace("\r", ""))
-    return re.sub(r"\s+", lambda space: "\n" if "\n" in space[0] else " ", text)
+    text = re.sub(r"\s+", lambda space: "\n" if "\n" in space[0] else " ", text)
+    return _WORDY_VALUE.sub(r"\1=", text)
 
 
 def _numbers(text: str) -> list[float]:
@@ -152,41 +162,30 @@ _XY = rf"\s?{_NUMBER}{_COMMA}{_NUMBER}\s?"
 _POINT = re.compile(
     rf"[\[(]{_XY}[\])]"
     rf'|[{{(]\s?"?x"?[:=] ?{_NUMBER},\s?"?y"?[:=] ?{_NUMBER}\s?[}})]'
-    rf"|\bx ?= ?{_NUMBER}, ?y ?= ?{_NUMBER}"
+    rf"|\bx ?[:=] ?{_NUMBER}(?:[,;]? ?|,? and (?:an? |the )?|,?\n(?:- )?)y ?[:=] ?{_NUMBER}"
 )
 _POLYGON = re.compile(rf"\[{_XY}\](?:,\s?\[{_XY}\]){{2,}}")
-_FIRST_CORNER = re.compile(r"(?:top|upper)[-_ ]?left")
-_LAST_CORNER = re.compile(r"(?:bottom|lower)[-_ ]?right")
-_OTHER_CORNER = re.compile(r"(?:top|upper)[-_ ]?right|(?:bottom|lower)[-_ ]?left")
-_SECOND_CORNER = re.compile(
-    r'^\s?[-–—,→>到至]{0,2}\s?$|右下|x_?(?:2|max)|"(?:end|max|br|p2)"'
-    r"|^[^.]*\b(?:to|end(?:s|ing)? at)(?: [a-z]+)?\s?$|^[^.]*(?:top|upper)[- ]left[^.]*\band ?$"
-)
-_TWO_CORNERS = re.compile(r"between|corners|box|bounded")
-_FRAME = re.compile(r"origin|image|coordinate")  # From (0, 0), these describe the whole image.
 
 
 def _corner_pairs(text: str) -> Iterator[_Found]:
     """Two points that are joined as Qwen2-VL joins them, or by words that make them corners."""
-    first, first_lead = None, ""
+    first, before, end = None, "", 0
     # Outlines are blanked, not removed, so that positions agree with the other readers'.
     text = _POLYGON.sub(lambda polygon: "_" * len(polygon[0]), text)
-    for point, lead, written in _in_context(_POINT, text):
-        if first and (
-            _LAST_CORNER.search(lead)
-            or _SECOND_CORNER.search(lead)
-            or (_TWO_CORNERS.search(first_lead) and lead.strip() == "and")
-        ):
-            if any(first.numbers) or lead == "," or not _FRAME.search(first_lead):
+    for point, _, written in _in_context(_POINT, text):
+        between = text[max(end, point.position - _CLAUSE) : point.position]
+        end = point.position + len(written)
+        if first and corner_words.are_corners(before, between):
+            if any(first.numbers) or not corner_words.is_frame(before, between):
                 numbers = [*first.numbers, *point.numbers]
                 yield first._replace(numbers=numbers, named_axes="x" in written)
             first = None
-        elif first and _FIRST_CORNER.search(lead) and _LAST_CORNER.search(first_lead):
+        elif first and corner_words.are_reversed(before, between):
             numbers = [*point.numbers, *first.numbers]
             yield first._replace(numbers=numbers, named_axes="x" in written)
             first = None
-        elif not (first and _OTHER_CORNER.search(lead)):  # Of four corners, two are not needed.
-            first, first_lead = point, lead
+        elif not (first and corner_words.is_spare(between)):
+            first, before = point, between
 
 
 _ROLE_NAMES = {

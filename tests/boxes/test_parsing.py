@@ -26,6 +26,11 @@ def test_a_missing_reply_has_no_boxes():
     assert parse_boxes(None) == []
 
 
+def test_a_known_reply_is_read_even_if_it_looks_like_failure_text():
+    assert parse_boxes("Error: [1, 2, 30, 40]") == []
+    assert [box.numbers for box in read_boxes("Error: [1, 2, 30, 40]")] == [(1, 2, 30, 40)]
+
+
 @pytest.mark.parametrize(
     ("reply", "named"),
     [
@@ -89,7 +94,7 @@ def test_a_box_with_an_absurd_number_is_dropped_alone(form, huge):
 
 
 @pytest.mark.parametrize(
-    "unit", ["[", "9", " ", "1,", "1 ", "(1,", "x", "x 1", "<loc_1", "1.", "1 //"]
+    "unit", ["[", "9", " ", "1,", "1 ", "(1,", "x", "x 1", "<loc_1", "1.", "1 //", "(0,0) to "]
 )
 def test_a_long_degenerate_tail_does_not_hide_the_box(unit):
     # Long enough that a quadratic pattern would hang the test.
