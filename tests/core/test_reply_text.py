@@ -59,6 +59,14 @@ def test_channels_are_found_when_special_tokens_were_skipped():
     assert without_reasoning("analysisMaybe A.assistantfinalB") == ("B", False)
 
 
+def test_reasoning_that_was_left_open_ends_at_a_complete_answer():
+    assert without_reasoning("<think>Maybe A. <answer>B</answer>")[1] is False
+    assert (
+        without_reasoning("<think>Maybe A. <answer>B</answer>")[0].strip() == "<answer>B</answer>"
+    )
+    assert without_reasoning("<think>Maybe A. <answer>B") == ("", True)
+
+
 def test_text_between_blocks_is_kept():
     text, unclosed = without_reasoning("one<think>x</think>two<think>y</think>three<think>z")
     assert (text.split(), unclosed) == (["one", "two", "three"], True)

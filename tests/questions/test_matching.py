@@ -1,18 +1,21 @@
 """The replies in `tests/cases/choices*.jsonl` are model-written and model-labelled."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mmad_tasks.questions.matching import Match, match_option
+from benchmarks import reading
+from mmad_tasks.questions.matching import RULES, Match, match_option, read_option
 
 CASE_FILES = sorted((Path(__file__).parents[1] / "cases").glob("choices*.jsonl"))
 OPTIONS = {"A": "A raised fold.", "B": "Top.", "C": "Top left.", "D": "Rust patch."}
 YES_NO = {"A": "Yes.", "B": "No."}
-NO_ANSWER_RULES = {"empty", "failed", "cut_off", "refusal", "ambiguous"}
+NO_ANSWER_RULES = {name for name, text in RULES.items() if text.startswith("No answer")}
+DOCS = (Path(__file__).parents[2] / "docs" / "matching.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("path", CASE_FILES, ids=lambda path: path.stem)
@@ -43,6 +46,10 @@ def test_cases_are_read_as_labelled(path):
         ("<think>The answer is B", None, "cut_off"),
         ("I cannot help with that.", None, "refusal"),
         ("B or C", None, "ambiguous"),
+        ("<think>ok</think><answer></answer>", None, "empty"),
+        ("Answer: E", None, "not_offered"),
+        ("E. Rust patch.", None, "not_offered"),
+        ("asdf qwer", None, "no_evidence"),
     ],
 )
 def test_the_rule_says_why(reply, letter, rule):
@@ -70,8 +77,40 @@ def test_an_answer_tag_counts_when_the_model_forgot_to_close_its_reasoning():
     assert match_option("<think>Maybe A. <answer>D</answer>", OPTIONS).letter == "D"
 
 
-def test_a_letter_that_was_not_offered_is_never_returned():
-    assert match_option("Answer: C", YES_NO).rule == "closest"
+def test_a_known_reply_is_read_even_if_it_looks_like_failure_text():
+    assert match_option("Error: a rust patch.", OPTIONS) == Match(None, "failed")
+    assert read_option("Error: a rust patch.", OPTIONS) == Match("D", "option_text")
+
+
+def test_the_docs_give_the_rules_in_their_order_with_true_examples():
+    table = DOCS.partition("## Rules")[2].partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| `(\w+)` \| .* \| (.*) \|$", table)
+    assert [name for name, _ in rows] == list(RULES)
+    faults = {"A": "Crack.", "B": "Scratch.", "C": "Rust.", "D": "Deep scratch."}
+    for name, examples in rows:
+        for reply in re.findall("`(.+?)`", examples):
+            assert match_option(reply, YES_NO if name == "yes_no" else faults).rule == name, reply
+
+
+@pytest.mark.parametrize("name", ["choices", "boxes"])
+def test_the_docs_give_the_score_on_the_held_out_cases(name):
+    right, count = reading.held_out(name)
+    assert f"**{right / count:.1%}**: {right} of {count} " in DOCS
+
+
+def mean_junk_rate(questions):
+    rates = [rate for _, rate in reading.junk_rates(questions, 200)]
+    return sum(rates) / len(rates)
+
+
+@pytest.mark.parametrize("options", [OPTIONS, YES_NO])
+def test_at_most_two_percent_of_junk_gets_a_letter(options):
+    assert mean_junk_rate([{"Question": "Is there a defect?", "Options": options}]) <= 2
+
+
+def test_at_most_two_percent_of_junk_gets_a_letter_on_real_questions(real_data):
+    images = json.loads((real_data / "mmad_questions" / "mmad.json").read_text(encoding="utf-8"))
+    assert mean_junk_rate([q for image in images.values() for q in image["conversation"]]) <= 2
 
 
 @pytest.mark.parametrize(

@@ -1,87 +1,120 @@
-"""Compare a reply with the options by the concepts that they share."""
+"""Choose an option for a reply that puts its answer in other words, but only on evidence."""
 
 import re
 from collections import Counter
+from difflib import get_close_matches
 
-from mmad_tasks.questions.matching.result import Options
-from mmad_tasks.questions.matching.words import LISTED_CONCEPTS, concepts
+from mmad_tasks.questions.matching import yes_no
+from mmad_tasks.questions.matching.cues import CONTRAST, ON_TOPIC, REFUSAL
+from mmad_tasks.questions.matching.plain_text import Options, pattern, sentences
+from mmad_tasks.questions.matching.words import concepts, listed_concepts
 
 _CONTRADICTION = -0.25  # A concept that one side affirms and the other denies.
-_SHORTFALLS = concepts("missing poor reduced loss fail")[0]  # These imply a negation.
 _UNLISTED = 0.9  # A word with no synonyms is more often the product's name than its defect.
-_ALL_OPTIONS = re.compile(r"all (?:of )?(?:the )?(?:above|these|them)", re.IGNORECASE)
+# Off the topic, shared words are evidence only if their shares of the option and of the text add
+# up to enough. A single word must also be the least share of the text.
+_LEAST, _ENOUGH = 0.15, 0.5
+_SHORT_CHARS = 160  # Spelling is compared only in a short reply: a long one is near to anything.
+_WORD = re.compile(r"[a-z]{4,}")
+_PRESENTED = re.compile(r"\b(?:shows|of|see|this is) an? (\w+)(?: \w+)?(?=\.|$| in the)")
+_ASIDE = re.compile(r"(?:wh|how|is|are|do|can)\w* .*\?$|i hope|let me know|answer with|you are ")
 _CAPITAL = re.compile(r"\b[A-Z]\b")
+_REQUEST = pattern(r"\b(?:please|if you|(?:could|can) you|you (?:can|could|may)|recommend|sorry)\b")
+_UNDECIDED = pattern(r"""
+    \b(?:maybe|perhaps|possibly|unknown|unsure|uncertain|unclear|not sure|(?:hard|difficult) to
+    |(?:cannot|can't|unable to|not possible to) (?:be )?(?:determine|tell|say)d?|not enough)\b
+""")
+_FLAWLESS = re.compile(r"(?:there is )?no (?:visible )?(?:defect|anomal)|(?:good|normal)\.?$")
 
 
-def overlaps(text: str, options: Options) -> dict[str, float]:
-    """How much of each option the text says. A concept counts less the more options have it."""
+def described(text: str, options: Options) -> str | None:
+    """The option that the text gives in other words."""
+    doubts = {k: option for k, option in options.items() if _UNDECIDED.match(option.lower())}
+    if doubts and _UNDECIDED.search(text.lower()):  # "Maybe." or "Cannot tell." is on offer.
+        return _closest(text, doubts) or min(doubts, key=doubts.__getitem__)
+    text = _without_asides(text.lower())
+    if not text or yes_no.yes_and_no(options):
+        return yes_no.answer(text, options)
+    flawless = [letter for letter, option in options.items() if _FLAWLESS.match(option.lower())]
+    if flawless and yes_no.reports_defect(text) is False:
+        return min(flawless, key=options.__getitem__)
+    # "The image shows a screw" only presents the product that "the head of the screw" is about.
+    known = " ".join(options.values()).lower()
+    text = _PRESENTED.sub(lambda thing: "" if f"the {thing[1]}" in known else thing[0], text)
+    if len(text) <= _SHORT_CHARS:
+        cutoff = 0.75 if text.count(" ") < 2 else 0.83
+        text = _WORD.sub(lambda word: _respelt(word[0], known, cutoff), text)
+    return _closest(_without_sound_parts(text), options) or _closest(text, options)
+
+
+def fullest_option(letter: str, sentence: str, options: Options) -> str:
+    """The option, or a fuller one: "at the top, on the left" quotes "Top" but means "Top left"."""
+    said = {k: concepts(option)[0] for k, option in options.items()}
+    fuller = {
+        k: options[k] for k in said if set() < said[letter] < said[k] <= concepts(sentence)[0]
+    }
+    return (_closest(sentence, fuller) if fuller else None) or letter
+
+
+def combined_option(letters: set[str], options: Options) -> str | None:
+    """The option that stands for just these others, as "Both A and B" does."""
+    for letter, option in options.items():
+        is_all = "allof" in concepts(option)[0] and letters == set(options) - {letter}
+        is_both = option.lower().startswith("both") and letters == set(_CAPITAL.findall(option))
+        if len(letters) > 1 and (is_all or is_both):
+            return letter
+    return None
+
+
+def _closest(text: str, options: Options) -> str | None:
+    """The option that the text says most of. A concept counts less the more options have it."""
     affirmed, denied = concepts(text)
     said = {letter: concepts(option) for letter, option in options.items()}
     owners = Counter(concept for yes, no in said.values() for concept in yes | no)
+    shortfalls = concepts("missing poor reduced loss fail")[0]  # These imply a negation.
 
     def weight(shared: frozenset[str]) -> float:
-        parts = ((1 if c in LISTED_CONCEPTS else _UNLISTED) / owners[c] for c in shared)
+        parts = ((1 if c in listed_concepts() else _UNLISTED) / owners[c] for c in shared)
         return sum(sorted(parts))  # Sorted: same rounding.
 
-    scores = {}
+    scores, on_topic = {}, ON_TOPIC.search(text.lower())
     for letter, (yes, no) in said.items():
         agreed = (yes & affirmed) | (no & denied)
-        if yes & _SHORTFALLS:
-            agreed |= yes & (denied - _SHORTFALLS)  # "There is no label" says "Missing label".
+        if yes & shortfalls:
+            agreed |= yes & (denied - shortfalls)  # "There is no label" says "Missing label".
         if yes == {"0"} and denied:  # "There are no pins."
             agreed = yes
         contradicted = ((yes & denied) | (no & affirmed)) - agreed
         # The share of the option that was said lets "top" prefer "Top" to "Top left".
         share = weight(agreed) / (weight(yes | no) or 1)
-        scores[letter] = weight(agreed) * (1 + share) + weight(contradicted) * _CONTRADICTION
-    return scores
+        score = weight(agreed) * (1 + share) + weight(contradicted) * _CONTRADICTION
+        of_text = len(agreed) / (len(affirmed | denied) or 1)
+        is_enough = share + of_text >= _ENOUGH and (len(agreed) > 1 or of_text > _LEAST)
+        if score > 0 and (on_topic or is_enough):
+            scores[letter] = score
+    best = [letter for letter, score in scores.items() if score == max(scores.values())]
+    combined = combined_option({letter for letter in scores if scores[letter] >= 1}, options)
+    return combined or (best[0] if len(best) == 1 else None)
 
 
-def closest_option(text: str, options: Options) -> str:
-    """The option with the most overlap; among equals, the one spelt most like the text."""
-    scores = overlaps(text, options)
-    if combined := combined_option({k for k, score in scores.items() if score >= 1}, options):
-        return combined
-    best = max(scores.values())
-    tied = [letter for letter in options if scores[letter] == best]
-    if len(tied) == 1:
-        return tied[0]
-    written = _trigrams(text)
-
-    def likeness(letter: str) -> tuple[float, str]:
-        wanted = _trigrams(options[letter])
-        # The text breaks the last tie, so that the order of the options never matters.
-        return len(wanted & written) / (len(wanted) or 1), options[letter]
-
-    return max(tied, key=likeness)
+def _respelt(word: str, known: str, cutoff: float) -> str:
+    """The known word that this one nearly is, unless it has a meaning of its own."""
+    alike = [other for other in _WORD.findall(known) if other[0] == word[0]]
+    is_listed = concepts(word)[0] <= listed_concepts().keys()
+    return word if is_listed else next(iter(get_close_matches(word, alike, 1, cutoff)), word)
 
 
-def combined_option(letters: set[str], options: Options) -> str | None:
-    """The option that stands for just these others, as "Both A and B" does."""
-    if len(letters) < 2:
-        return None
-    for letter, option in options.items():
-        is_all = _ALL_OPTIONS.match(option) and letters == set(options) - {letter}
-        is_both = option.lower().startswith("both") and letters == set(_CAPITAL.findall(option))
-        if is_all or is_both:
-            return letter
-    return None
+def _without_sound_parts(text: str) -> str:
+    """Where a reply finds a defect, its sentences on what is in order would only mislead."""
+    parts = sentences(text)
+    verdicts = {part: yes_no.reports_defect(part) for part in parts} if len(parts) > 1 else {}
+    return "\n".join(p for p in parts if verdicts[p] is not False) if any(verdicts.values()) else ""
 
 
-def _trigrams(text: str) -> set[str]:
-    padded = f" {text.lower()} "
-    return {padded[start : start + 3] for start in range(len(padded) - 2)}
-
-
-def fullest_option(letter: str, sentence: str, options: Options) -> str:
-    """The option itself, or a fuller one that the sentence also says.
-
-    "At the top, on the left" quotes "Top" but means "Top left".
-    """
-    quoted = concepts(options[letter])[0]
-    fuller = {
-        other: option
-        for other, option in options.items()
-        if quoted and quoted < concepts(option)[0] <= concepts(sentence)[0]
-    }
-    return closest_option(sentence, fuller) if fuller else letter
+def _without_asides(lower: str) -> str:
+    """Drop echoes and courtesies, and keep only the guess of "I cannot tell, but it is rusty"."""
+    parts = [part for part in sentences(lower) if not _ASIDE.match(part)]
+    if REFUSAL.search(lower):
+        parts = [clause for part in parts for clause in CONTRAST.split(part)]
+        parts = [part for part in parts if not REFUSAL.search(part) and not _REQUEST.search(part)]
+    return "\n".join(parts)

@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
+
+Options = Mapping[str, str]  # As shown to the model, from capital letter to text.
 
 _ANSWER_MARKUP = re.compile(
     r"<(?:final[_ ]?)?(?:answer|choice|option)>|<\|begin_of_box\|>|\\(?:boxed|fbox) ?\{",
@@ -47,20 +50,11 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in _SENTENCE.split(text) if sentence]
 
 
-def first_sentence(text: str) -> str:
-    end = _SENTENCE_END.search(text)
-    return text[: end.end()] if end else text
-
-
-def last_sentence(text: str) -> str:
-    """What follows the last end of a sentence; empty if the text stops at one."""
-    return _SENTENCE.split(text)[-1]
-
-
 def around(text: str, start: int, end: int) -> tuple[str, str]:
     """The nearby part of the sentence before a span, and that after it."""
-    behind = last_sentence(text[max(start - CONTEXT_CHARS, 0) : start])
-    return behind, first_sentence(text[end : end + CONTEXT_CHARS])
+    behind = _SENTENCE.split(text[max(start - CONTEXT_CHARS, 0) : start])[-1]
+    stop = _SENTENCE_END.search(text, end, end + CONTEXT_CHARS)
+    return behind, text[end : stop.end() if stop else end + CONTEXT_CHARS]
 
 
 def pattern(source: str) -> re.Pattern[str]:

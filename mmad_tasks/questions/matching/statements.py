@@ -31,7 +31,8 @@ _FILLER = pattern(r"""
 """)
 _NOT_ASSERTED = pattern(r"""
     \b(?:(?:if|whether|unless|thought|initially|at first|(?:might|may|could) \w+|tempt\w+)\b[^,;:]*
-    |(?:wrong|incorrect|rejected|other|alternative|initial|previous|second.best|possible) )$
+    |(?:wrong|incorrect|rejected|other|alternative|initial|previous|second.best|possible|each|every)
+    (?: answer)? )$
 """)
 _RETRACTION = r"""scratch that|i take (?:that|it) back|my mistake|i was wrong|不对
     |(?:that|this)(?: is|'s) (?:wrong|incorrect|not right)|(?:actually|hmm|oh|wait),? no(?=\W )"""
@@ -43,9 +44,10 @@ _MILD = r"""actually|sorry|i mean|hmm|then again|looking (?:again|closer|more cl
     |(?:after|upon|on) (?:re-?(?:exam|check|consid|view)|closer|further|a (?:closer|second))\w*"""
 _CLAUSE_START = r"[.!?,;:—\n(-] ?(?:(?:but|no|oh|hmm) )?"
 _CORRECTION = pattern(rf"{_CLAUSE_START}(?:(?P<firm>{_FIRM})|{_MILD})(?![a-z])[,.:!]? ?")
-_TAKEN_BACK = pattern(f"{_CLAUSE_START}(?:{_RETRACTION})")
+# The text calls its earlier words wrong. A mere "wait" may only lead to a check.
+TAKEN_BACK = pattern(f"{_CLAUSE_START}(?:{_RETRACTION})")
 # A model that does not stop goes on to invent the next question, and answers that too.
-_NEXT_QUESTION = re.compile(r"\n(?:(?:Question ?\d*|User|Human|USER):|user\n|2\. Answer:)")
+NEXT_QUESTION = re.compile(r"\n(?:(?:Question ?\d*|User|Human|USER):|user\n|2\. Answer:)")
 
 
 def statements(text: str, *, unconditional: bool = False) -> Iterator[tuple[int, str]]:
@@ -92,13 +94,3 @@ def after_correction(text: str) -> tuple[str, bool]:
     if not found:
         return "", False
     return text[found[-1].end() :], any(correction["firm"] for correction in found)
-
-
-def is_taken_back(text: str) -> bool:
-    """Whether the text calls its earlier words wrong. A mere "wait" may only lead to a check."""
-    return _TAKEN_BACK.search(text.lower()) is not None
-
-
-def before_next_question(text: str) -> str:
-    found = _NEXT_QUESTION.search(text)
-    return text[: found.start()] if found else text

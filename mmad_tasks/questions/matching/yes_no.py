@@ -1,18 +1,25 @@
 """Read a sentence as yes or no. MMAD's yes-or-no question is always whether there is a defect."""
 
 import re
-from collections.abc import Iterator
 
-from mmad_tasks.questions.matching.cues import CONCLUSION
-from mmad_tasks.questions.matching.plain_text import pattern, sentences
-from mmad_tasks.questions.matching.result import Options
+from mmad_tasks.questions.matching.cues import CONCLUSION, CONTRAST, ON_TOPIC
+from mmad_tasks.questions.matching.plain_text import Options, pattern, sentences
 
-_YES = pattern(r"(?:yes|yeah|yep|yup|true|affirmative|oui|sí|ja)\b|是(?!否)|有(?!没)")
-_NO = pattern(r"(?:no(?! doubt| question)|nope|false|negative|none|nein|non(?!-))\b|否|不是")
+# A word for yes or for no, or a whole sentence that only agrees or disagrees.
+_YES = pattern(r"""
+    (?:yes+(?! or |/)|yeah|yep|yup|affirmative)\b|(?:oui|sí|ja|true)\b(?! \w)|是的|[是有](?!\w)
+    |(?:definitely|certainly|absolutely|indeed|i (?:think|believe) so
+    |(?:i think |indeed,? )?(?:there|it) (?:is|are|does|has)(?: one)?)(?:\.|$)
+""")
+_NO = pattern(r"""
+    (?:no+(?! or |/| doubt| question| idea| problem,| s[eé])|nope|nein)\b|否|不是|not really
+    |(?:non|false|none|nothing|negative)(?![\w-]| \w)|(?:\w+ly )?not(?: at all| that i |\.|$)
+    |i (?:don't|do not) (?:think|believe) so|(?:there|it) (?:is|are|does) ?n[o']t(?: any)?(?:\.|$)
+""")
 
 # Signs come in four kinds: general verdicts (defect, flawless) and details (finding, sound).
 _DEFECT = r"""defect\w*|anomal\w+|abnormal\w*|flaw(?:s|ed)?|fault[sy]?|imperfections?|damaged?
-    |issues?|problems?|wrong|amiss|unusual|irregularit\w+|reject\w*"""
+    |issues?|problems?|wrong|amiss|unusual|irregularit\w+|reject\w*|the ordinary|stands? out"""
 _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:ped|ping)|a chip
     |broke\w*|break\w*|bent|missing|absent|tears?|torn|ripped|cuts?|rust\w*|corro\w+|discolo\w+
     |contamina\w+|deform\w+|mis(?:align|plac|shap|print|match|label)\w+|spots?|marks?|specks?
@@ -20,9 +27,11 @@ _FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:pe
     |punctur\w+|fractur\w+|split|bulg\w+|wrinkl\w+|creas\w+|peel\w+|worn|twisted|swapped|extra
     |squ[ae]\w+ed|melted|exposed|gap|bubbles?|residue|dirty?|mou?ldy?|opened|irregular|uneven
     |differ\w*|deviat\w+|discrepanc\w+|inconsisten\w+|incorrect\w*|lacks?|faded|out of place|fails?
-    |instead of|upside down|too (?:long|short|many|few)|fewer|protrud\w+|stick\w* out
+    |instead of|upside down|too (?:long|short|many|few|low|high)|fewer|protrud\w+|stick\w* out
     |crooked|tilted|skewed|shifted|displaced|detached|distort\w+|swollen|snapped|shatter\w+|nick\w*
-    |goug\w+|scrap\w+|abrasions?|smear\w*|blotch\w*|blurr\w+|pit(?:s|ted|ting)|burrs?|flak\w+"""
+    |goug\w+|scrap\w+|abrasions?|smear\w*|blotch\w*|blurr\w+|pit(?:s|ted|ting)|burrs?|flak\w+
+    |bumps?|wear|tamper\w+|disrupt\w+|(?:is|are|looks) (?:bad|off|gone)|an error|rubbed off|stray
+    |stripped|crumb\w+|(?:und|ov)erfill\w+|eroded|spill\w+|rotten|soiled|fused|unravel\w+"""
 _FLAWLESS = r"""flawless|faultless|pristine|acceptable
     |(?:good|mint|new) (?:condition|shape|part|product)
     |pass(?:es)?|within (?:\w+ ){0,2}(?:tolerance|range|limits|spec\w*|variation)|harmless
@@ -41,6 +50,14 @@ _SIGN = pattern(rf"""
     |(?P<finding>(?:{_FINDING})\b|划痕|裂|破损|污|缺失|变形)
     |(?P<sound>(?:{_SOUND})\b|正常|完好|一致))
 """)
+# These signs are common in any text. They count on the topic, on their own or after a verb.
+_EVERYDAY = pattern(r"""
+    good|great|ok|same|match|similar|like|in order|issue|problem|differ|consist|\w+ free|mark|问题
+""")
+_PREDICATE = pattern(r"""
+    ^(?!ok|great)\w+\W*$|thing\b|[没有]问题|(?:\b(?:is|are|has|any|all|not?)|ly|n't)
+    (?: the| an?)? (?:good(?! \w)|ok|same|ma[tr]|similar|in order|issue|problem(?!,)|differ|consist)
+""")
 _NEGATION = pattern(r"""
     \b(?:no(?! doubt| question)|not(?! only)|never|none|nothing|neither|nor|without|cannot|unable
     |rather than|free (?:of|from)|absence of|devoid of|zero|fail\w* to (?:see|find))\b
@@ -53,10 +70,9 @@ _NEGATION_AHEAD = pattern(r"""
     | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?
     (?:visible|present|found|seen|detect|observ|evid))
 """)
-_CONTRAST = re.compile(r"\b(?:but|however|yet|except)\b")
 # A comma does not end a clause: "no cracks, dents or stains" denies all three.
 _CLAUSE_END = pattern(r"""
-    [;—]|\b(?:although|though|while|whereas|because|since|so|which)\b
+    [;—]|\b(?:although|while|whereas|because|since|so|which)\b
     |\b(?=(?:apart|aside) from|other than)|(?:,| and|:) (?=(?:the|it|there|this|one|i|its|has|is)\b)
     |(?<=[^\x00-\x7f]),
 """)
@@ -68,8 +84,9 @@ _REFERENCE = pattern(r"""
 # Clauses that plan, ask, suppose, or speak of something else than the flaw in the query image.
 _BESIDE_THE_POINT = pattern(r"""
     \b(?:whether|if|let me|let's|need to|(?:check|look|inspect|search|scan)\w* (?:\w+ ){0,3}for
-    |to (?:determine|identify|check|decide|detect)|(?:could|might|may) include|possible defects
-    |otherwise|the rest|(?<!each )other(?! than)|else|elsewhere|further|would(?! pass| fail))\b|\?
+    |(?<!able )to (?:determine|identify|check|decide|detect)|(?:could|might|may) include|options
+    |possible defects|otherwise|the rest|(?<!each )other(?! than)|else(?:where)?|further
+    |would(?! pass| fail))\b|\?
     |\b(?:differences?|variations?) in (?:the )?(?:light|angle|position|rotation|image|brightness)
     |^\W*(?:in )?the (?:reference|first image)(?!.*(?:query|second|both))
 """)
@@ -83,10 +100,10 @@ def yes_and_no(options: Options) -> tuple[str, str] | None:
     return (yes[0], no[0]) if len(yes) == len(no) == 1 else None
 
 
-def opening_word(text: str) -> bool | None:
-    """Whether the text opens with a word for yes or for no; None for neither."""
-    lower = text[:20].lower()
-    return True if _YES.match(lower) else False if _NO.match(lower) else None
+def opening(text: str, options: Options) -> str | None:
+    """The letter of Yes or of No, if those are options and the text opens with a word for one."""
+    pair, lower = yes_and_no(options), text[:40].lower()
+    return pair and (pair[0] if _YES.match(lower) else pair[1] if _NO.match(lower) else None)
 
 
 def reports_defect(text: str) -> bool | None:
@@ -100,23 +117,22 @@ def reports_defect(text: str) -> bool | None:
     return _verdict(lines)
 
 
-def is_denial(text: str) -> bool:
-    return _NEGATION.search(text.lower()) is not None
-
-
-def _clauses(lines: list[str]) -> Iterator[tuple[bool, str]]:
-    """Each clause, with whether a "but" precedes it in its sentence."""
-    for line in lines:
-        for index, part in enumerate(_CONTRAST.split(line)):
-            for clause in _CLAUSE_END.split(part):
-                yield index > 0, clause
+def answer(text: str, options: Options) -> str | None:
+    """The letter of Yes or of No, if those are options and the text says either."""
+    pair, lower = yes_and_no(options), text.lower()
+    is_telling = any(not _EVERYDAY.match(sign[0]) for sign in _SIGN.finditer(lower))
+    is_about = is_telling or ON_TOPIC.search(lower) or _PREDICATE.search(lower)
+    if pair and is_about and (verdict := reports_defect(text)) is not None:
+        return pair[0] if verdict else pair[1]
+    return opening(text, options) or opening(re.split(r"[,:.] |\n", text)[-1], options)
 
 
 def _verdict(lines: list[str]) -> bool | None:
     """The last general verdict; failing that, one finding outweighs any number of sound parts."""
     general: bool | None = None
     details: list[bool] = []
-    for after_contrast, clause in _clauses(lines):
+    parts = (part for line in lines for part in enumerate(CONTRAST.split(line)))
+    for after_contrast, clause in ((n, c) for n, part in parts for c in _CLAUSE_END.split(part)):
         if not _SIGN.search(clause) or _BESIDE_THE_POINT.search(clause):
             continue
         clause = _FLAWS_ABSENT.sub(r"no \1", _DOUBLE_NEGATION.sub("", clause))
@@ -131,6 +147,4 @@ def _verdict(lines: list[str]) -> bool | None:
                 details.append(is_bad)
                 if is_bad and after_contrast:  # "It looks flawless, but the tip is bent."
                     general = general or None
-    if general is not None:
-        return general
-    return any(details) if details else None
+    return any(details) if general is None and details else general
