@@ -17,7 +17,7 @@ from lmms_eval.loggers import EvaluationTracker
 from lmms_eval.tasks import TaskManager
 
 from benchmarks import inputs
-from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
 
 BASELINES = str(Path(__file__).with_name("baselines"))
 Row = tuple[str, str]

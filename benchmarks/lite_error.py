@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mmad_tasks.benchmark import metrics
 from mmad_tasks.core.image_keys import SOURCES, lite_subset
+from mmad_tasks.questions import metrics
 
 CATEGORIES = (15, 5, 12, 6)
 # For each source: discrimination on normal and on abnormal images, then the other six subtasks.

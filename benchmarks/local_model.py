@@ -8,12 +8,17 @@ from typing import Any
 from unittest.mock import patch
 
 from lmms_eval.evaluator import simple_evaluate
-from lmms_eval.tasks import TaskManager, get_task_dict
+from lmms_eval.tasks import TaskManager
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks import inputs
-from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.core.identity import Model
+from mmad_tasks.core.settings import read_settings
+from mmad_tasks.evaluation.picture_cache import PictureCache
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.evaluation.task_files import TASK_FOLDER, protocol_of
 from mmad_tasks.models.local import MMADHF
+from mmad_tasks.models.messages import host_messages
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 MAX_NEW_TOKENS = 16
@@ -26,7 +31,7 @@ def headline(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
     with patch.dict(os.environ, MMAD_DATA=str(root)):
         for dtype, limit in (("float32", None), ("float64", 15 * scale)):
             ours, seconds = _through_the_task(tasks, dtype, limit)
-            theirs, baseline = _one_by_one(tasks, dtype, len(ours))
+            theirs, baseline = _one_by_one(dtype, len(ours))
             same = sum(a == b for a, b in zip(ours, theirs, strict=True))
             times = f"{baseline / seconds:.2f}x ({seconds:.0f} s against {baseline:.0f})"
             yield f"mmad_hf, {dtype}", f"{times}, {same} of {len(ours)} replies the same"
@@ -48,14 +53,17 @@ def _through_the_task(tasks: Any, dtype: str, limit: int | None) -> tuple[list[s
     return [sample["resps"][0][0] for sample in samples], seconds
 
 
-def _one_by_one(tasks: Any, dtype: str, count: int) -> tuple[list[str], float]:
+def _one_by_one(dtype: str, count: int) -> tuple[list[str], float]:
     """Only the processor and `generate` are timed. The official runners also reread the images."""
-    task = get_task_dict(["mmad"], tasks, "chat")["mmad"]
+    plan = Plan(protocol_of("mmad"), read_settings())
+    generation = {"max_new_tokens": MAX_NEW_TOKENS}
+    info = plan.describe(task="mmad", model=Model(name=MODEL), generation=generation, limit=count)
+    pictures = PictureCache(plan.settings)
     processor = AutoProcessor.from_pretrained(MODEL, do_image_splitting=False)
     model = AutoModelForImageTextToText.from_pretrained(MODEL, dtype=dtype)
     replies, seconds = [], 0.0
-    for doc in task.test_docs().select(range(count)):
-        messages = task.doc_to_messages(doc)
+    for request in plan.requests(info):
+        messages = host_messages(request, pictures)
         images = [part["url"] for part in messages[0]["content"] if part["type"] == "image"]
         start = perf_counter()
         text = processor.apply_chat_template(messages, add_generation_prompt=True)

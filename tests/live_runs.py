@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
-from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
 
 SCRIPTS = Path(sys.executable).parent
 
@@ -48,6 +49,10 @@ def stored(output, task="mmad"):
     return header, records
 
 
+def unfinished(output):
+    return list(Path(output).rglob("unfinished_*"))
+
+
 def start(*command, cwd, env=None):
     return subprocess.Popen(
         [str(SCRIPTS / command[0]), *map(str, command[1:])],
@@ -57,6 +62,8 @@ def start(*command, cwd, env=None):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        # A background job inherits an ignored SIGINT, and Python would leave it so.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

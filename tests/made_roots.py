@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from model_stand_in import Refused
 from PIL import Image
 
 FOLDERS = ("DS-MVTec/nut", "MVTec-LOCO/box", "VisA/pcb", "GoodsAD/can")
@@ -92,3 +93,14 @@ def make_box_root(folder, boxes_by_size):
 
 def knows_the_answer(request):
     return next(letter for letter, text in request.options.items() if text == RIGHT)
+
+
+def failing_on(text, status=404, otherwise=knows_the_answer):
+    """A model for the stand-in server. Clients do not retry a 404, which keeps tests quick."""
+
+    def model(request):
+        if text in request.question:
+            raise Refused(status, f"Bad day for {request.key}")
+        return otherwise(request)
+
+    return model

@@ -4,13 +4,18 @@ import json
 import random
 from dataclasses import replace
 
-from mmad_tasks.boxes.parsing import PARSER_VERSION
-from mmad_tasks.questions.matching import MATCHER_VERSION
+from mmad_tasks.boxes.query import BoxQuery, score_boxes
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.questions.question import SUBTASKS, Question, all_rotations, shuffled
-from mmad_tasks.core.run import BoxQuery, Model, Run, RunInfo, score_boxes, score_question
+from mmad_tasks.core.reply_text import is_failure
+from mmad_tasks.core.request import Response
+from mmad_tasks.core.responses import failure
 from mmad_tasks.dataset import pins
+from mmad_tasks.kinds import kind_of
+from mmad_tasks.questions.kind import score_question
+from mmad_tasks.questions.question import SUBTASKS, Question, all_rotations, shuffled
 from mmad_tasks.runs import run_files
+from mmad_tasks.runs.run import Run, RunInfo
 
 FOLDERS = ("DS-MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
 FULL_QUESTIONS = 7934  # Images, which give the benchmark's 39,670 questions.
@@ -48,15 +53,26 @@ def wrong_letter(question):
     return next(letter for letter in question.options if letter != question.answer)
 
 
-def run_info(task, protocol, tail, **changes):
+def answered(question, reply):
+    return score_question(question, response(reply))
+
+
+def response(reply):
+    """As a live run reads what one of the host's back ends returns."""
+    return failure(reply or "No text.") if is_failure(reply) else Response(reply=reply)
+
+
+def run_info(task, protocol, **changes):
     """As a live run on the pinned data has it. `changes` replaces any field."""
-    digest = pins.PINS[pins.annotation_name(protocol.asks)].sha256
-    departures = "".join(f"{name}:{value}|" for name, value in protocol.departures().items())
+    kind = kind_of(protocol)
     info = RunInfo(
         task=task,
-        signature=f"task:{task}|v:1|{departures}data:{digest[:12]}|sources:all|{tail}",
+        version="1",
         protocol=protocol,
-        data_sha256=digest,
+        data_sha256=pins.PINS[kind.annotations].sha256,
+        images="made",
+        sources=(),
+        readers=kind.readers,
         model=Model(name="made/Model-7B", backend="openai", arguments={"model": "made/Model-7B"}),
         generation={"max_new_tokens": 2048, "temperature": 0.0, "do_sample": False, "until": []},
         date="2027-01-02T05:00:00+00:00",
@@ -75,9 +91,9 @@ def question_run(
     if protocol.circular:
         asked = [turned for question in asked for turned in all_rotations(question)]
     changes.setdefault("settings", {"MMAD_SEED": str(seed), "MMAD_MAX_PIXELS": "1048576"})
-    tail = f"seed:{seed}|pixels:1048576|matcher:{MATCHER_VERSION}"
-    records = [score_question(question, reply(question)) for question in asked]
-    return Run(run_info(task, protocol, tail, **changes), records)
+    changes = {"seed": seed, "max_pixels": 1048576} | changes
+    records = [answered(question, reply(question)) for question in asked]
+    return Run(run_info(task, protocol, **changes), records)
 
 
 def box_run(images=24, slip=40, luck=0, reply=None, task="mmad_bbox", protocol=None, **changes):
@@ -98,11 +114,16 @@ def box_run(images=24, slip=40, luck=0, reply=None, task="mmad_bbox", protocol=N
         )
         for n in range(images)
     ]
-    changes = {"box_format": "pixels", "settings": {"MMAD_BOX_SIZE": "512"}} | changes
+    changes = {
+        "box_format": "pixels",
+        "box_size": 512,
+        "settings": {"MMAD_BOX_SIZE": "512"},
+    } | changes
     box_format = changes["box_format"]
-    tail = f"size:512|format:{box_format}|parser:{PARSER_VERSION}"
-    records = [score_boxes(query, (reply or near)(query), box_format) for query in queries]
-    return Run(run_info(task, protocol, tail, **changes), records)
+    records = [
+        score_boxes(query, response((reply or near)(query)), box_format) for query in queries
+    ]
+    return Run(run_info(task, protocol, **changes), records)
 
 
 def write_lines(path, rows):
@@ -112,9 +133,7 @@ def write_lines(path, rows):
 
 
 def write_records(run, folder, stamp="20270102_050000"):
-    path = folder / f"{stamp}{run_files.RECORDS}{run.info.task}.jsonl"
-    run_files.write_run(run, path)
-    return path
+    return run_files.write_run(run, folder, stamp)
 
 
 def write_samples(run, folder, stamp="20270102_050000"):

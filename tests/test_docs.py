@@ -11,8 +11,8 @@ from made_roots import knows_the_answer, make_root, save_noise
 from model_stand_in import ModelServer
 
 from mmad_tasks.command.main import _parser
-from mmad_tasks.dataset.settings import read_settings
-from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.core.settings import read_settings
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
 
 PROJECT = Path(__file__).parents[1]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]

@@ -35,7 +35,7 @@ def scripts(tmp_path_factory):
     call(python, "-m", "pip", "install", "--no-deps", *folder.glob("*.whl"), cwd=folder)
     (site_packages,) = folder.glob("env/lib/*/site-packages")
     (site_packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    code = "from mmad_tasks.dataset.task_files import TASK_FOLDER; print(TASK_FOLDER)"
+    code = "from mmad_tasks.evaluation.task_files import TASK_FOLDER; print(TASK_FOLDER)"
     assert call(python, "-c", code, cwd=folder).startswith(str(site_packages))
     return python.parent
 

@@ -20,9 +20,9 @@ class Family:
     box_format: str
     hint: str = ""  # A sentence for the prompt, which may hold {width} and {height}.
 
-    def speaking(self, box_format: str) -> "Family":
-        """The family under a run's format, so that the prompt never asks for another one."""
-        return Family(self.name, box_format, self.hint and _HINTS.get(box_format, ""))
+    def hint_for(self, box_format: str) -> str:
+        """The sentence under a run's format, so that the prompt never asks for another one."""
+        return self.hint and _HINTS.get(box_format, "")
 
 
 # Each pattern is searched for in a name or a config's model type, in lower case and with "-" for

@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from mmad_tasks.boxes.parsing import WrittenBox
-
-Size = tuple[int, int]  # Width, height.
+from mmad_tasks.core.request import Size
 
 
 @dataclass(frozen=True)

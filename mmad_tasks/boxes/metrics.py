@@ -1,17 +1,13 @@
-"""MMAD-BBox scores, from 0 to 1, and the probe's verdict on a model's box format."""
+"""MMAD-BBox scores, from 0 to 1."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from mmad_tasks.boxes.formats import FORMATS
-from mmad_tasks.core.run import BoxRecord, score_boxes
+from mmad_tasks.boxes.query import BoxRecord
 
 OFFICIAL_IMAGES = 5_076
 THRESHOLDS = (0.1, 0.2, 0.3, 0.5)
-
-# On the probe's images a perfect box read in a wrong format scores far below this.
-_FITS_FROM = 0.4
 
 
 def overlap_metrics(records: Sequence[BoxRecord]) -> dict[str, float]:
@@ -37,16 +33,3 @@ def grouped(
     for record in records:
         groups[name_of_key(record.image)].append(record)
     return dict(sorted(groups.items()))
-
-
-def format_fits(records: Sequence[BoxRecord]) -> dict[str, float]:
-    """The mean IoU under each format. For the probe only: a score never picks its own format."""
-    return {
-        name: fmean(score_boxes(record, record.reply, name).iou for record in records)
-        for name in FORMATS
-    }
-
-
-def fitting_format(fits: dict[str, float]) -> str | None:
-    best = max(fits, key=fits.__getitem__)
-    return best if fits[best] >= _FITS_FROM else None

@@ -106,11 +106,11 @@ def _prepare(arguments: argparse.Namespace) -> None:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from mmad_tasks.command import score
     from mmad_tasks.runs.run_reading import read_run
+    from mmad_tasks.runs.summary import summarize
 
     run = read_run(arguments.run, arguments.box_format)
-    print(_json(score.as_object(run)) if arguments.json else score.as_text(run))
+    print(_json(run.scores) if arguments.json else summarize(run))
 
 
 def _compare(arguments: argparse.Namespace) -> None:

@@ -4,15 +4,15 @@ import json
 import os
 from pathlib import Path
 
+from mmad_tasks.core.settings import Settings, read_settings
 from mmad_tasks.core.terminal import printable
+from mmad_tasks.core.writing import write_whole
 from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.masks import manifest_from_masks
-from mmad_tasks.evaluation.plan import Plan
 from mmad_tasks.dataset.roots import Root, open_root
-from mmad_tasks.runs.run_files import write_whole
-from mmad_tasks.dataset.settings import Settings, read_settings
-from mmad_tasks.dataset.task_files import protocol_of
 from mmad_tasks.errors import MMADError, log
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.evaluation.task_files import protocol_of
 
 # Between them, these show every image that any task shows. The largest comes first, so that the
 # choice between a whole zip and single images is made on most of what is wanted.
@@ -35,7 +35,7 @@ def prepare(tasks: str | None, limit: int | None) -> None:
         except MMADError as error:
             print(f"{name}: not ready")
             problems.append(str(error))
-    if not settings.data and any(protocol.dataset == "mmad" for protocol in protocols.values()):
+    if not settings.data and not all(protocol.generated for protocol in protocols.values()):
         try:  # It is small, and lets mmad_knowledge run offline on the same images.
             root.annotation(pins.KNOWLEDGE)
         except MMADError as error:
@@ -68,8 +68,8 @@ def _default_tasks(settings: Settings, root: Root, limit: int | None) -> list[st
 
 def _require(plan: Plan, limit: int | None) -> int:
     """Find or fetch the images that a run reads, and count them."""
-    items = plan.items[:limit]
-    keys = dict.fromkeys(picture.key for picture in plan.pictures(items))
+    items = plan.selected(limit)
+    keys = plan.image_keys(items)
     try:
         plan.require(items)
     except MMADError:

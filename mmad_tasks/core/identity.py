@@ -1,31 +1,150 @@
-"""How a run was made, as named facts: what tells two experiments from two repeats of one."""
+"""What makes a run the run that it is: everything that can move its score."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+from typing import Any, Literal
 
-from mmad_tasks.core.run import RunInfo
+from mmad_tasks import secrets
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.request import Generation, plain
 
-
-def facts_of(info: RunInfo) -> dict[str, str]:
-    """All that can move a score. The date, the versions and where the data lay are left out."""
-    signature = (field.partition(":") for field in info.signature.split("|"))
-    facts = {
-        "task": info.task,
-        **vars(info.protocol),  # A signature leaves out the defaults.
-        **{name: value for name, _, value in signature},
-        "model": info.model.name,
-        "backend": info.model.backend,
-        "revision": info.model.revision,
-        **{f"model_args.{name}": value for name, value in info.model.arguments.items()},
-        **{f"gen_kwargs.{name}": value for name, value in info.generation.items()},
-        "interleaved": info.interleaved,
-        "limit": info.limit,
-        "offset": info.offset,
-    }
-    return {name: str(value) for name, value in facts.items() if value not in (None, "")}
+# These set how quickly replies come, so a user may change them between the attempts of one run.
+_PACE_ARGUMENT = re.compile(
+    r"num_concurrent|num_cpus|(max_)?batch_size\w*|timeout|max_retries|retry_\w+|adaptive_\w+"
+    r"|prefix_\w+|httpx_trust_env|device(_map)?|cache_gib|threads|gpu_memory_utilization"
+    r"|(tensor|data)_parallel_size|max_num_seqs"
+)
+LOCAL_FILES = "files-"  # The start of a revision that is a fingerprint of local files.
 
 
-def differing_facts(infos: Sequence[RunInfo]) -> dict[str, list[str]]:
-    """The facts on which the runs disagree, with each run's value, or "-" if it states none."""
-    facts = [facts_of(info) for info in infos]
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """Who answered. No field holds a secret."""
+
+    name: str
+    backend: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)  # For a back end given as an object.
+    revision: str | None = None  # A Hub commit, or a fingerprint of local files.
+    base: str | None = None  # The model under an adapter.
+    base_revision: str | None = None
+    server: str = ""
+    config: dict[str, Any] = field(default_factory=dict)  # What it says of its architecture.
+
+    @property
+    def short_name(self) -> str:
+        """Of a local checkpoint only the last folder, since the rest is private."""
+        path = PureWindowsPath(self.name)  # Knows both separators.
+        has_local_files = (self.revision or "").startswith(LOCAL_FILES)
+        is_path = path.root or self.name.startswith(("~", ".")) or has_local_files
+        return path.name if is_path else self.name
+
+    def deciding_arguments(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in (self.attributes | self.arguments).items()
+            if not _PACE_ARGUMENT.fullmatch(name) and not secrets.is_secret(name)
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identity:
+    """A field is None where it does not bear on the task, or is not known."""
+
+    task: str
+    version: str | None = None
+    protocol: Protocol
+    origin: Literal["live", "official"] = "live"  # "official" is a file of the authors' runners.
+
+    # The data: hashes of the annotation file, the knowledge file and the anomaly maps.
+    data_sha256: str | None = None
+    texts_sha256: str | None = None
+    maps_sha256: str | None = None
+    images: str | None = None  # A digest of the names and sizes of the image files.
+    sources: tuple[str, ...] | None = None  # Empty for all.
+    limit: int | None = None
+    offset: int = 0
+
+    # How it is shown and read.
+    seed: int | str | None = None
+    max_pixels: int | None = None
+    box_size: int | str | None = None
+    box_format: str | None = None
+    box_hint: str = ""  # A sentence on the format, for models that have none of their own.
+    encoding: str | None = None  # Of the images sent to a server, if not PNG.
+    encoding_quality: str = ""
+    interleaved: bool = True  # False if the back end got the images first.
+    readers: dict[str, int] = field(default_factory=dict)  # The versions of what reads replies.
+
+    model: Model
+    generation: Generation = field(default_factory=dict)  # As it took effect.
+
+    # What an official file leaves open.
+    shots_known: bool = True
+    missing: int | None = None  # Images with no prediction.
+
+    @property
+    def is_live(self) -> bool:
+        return self.origin == "live"
+
+    @property
+    def signature(self) -> str:
+        """One line for people to read. It leaves out the model, its generation and the limit."""
+        return "|".join(f"{name}:{value}" for name, value in self._signed().items())
+
+    def facts(self) -> dict[str, str]:
+        """Runs with equal facts are repeats of one run."""
+        facts = {
+            "task": self.task,
+            **vars(self.protocol),  # A signature leaves out the defaults.
+            **self._signed(),
+            **self.model_facts(),
+            **{f"gen_kwargs.{name}": value for name, value in plain(self.generation).items()},
+            "images": self.images,
+            "limit": self.limit,
+            "offset": self.offset,
+        }
+        return {name: str(value) for name, value in facts.items() if value not in (None, "")}
+
+    def model_facts(self) -> dict[str, Any]:
+        """The facts that decide a reply, beside the request itself."""
+        model, arguments = self.model, self.model.deciding_arguments()
+        return {
+            "model": model.name,
+            "backend": model.backend,
+            "revision": model.revision,
+            "base": model.base,
+            "base_revision": model.base_revision,
+            "server": model.server,
+            **{f"model_args.{name}": value for name, value in arguments.items()},
+            "interleaved": self.interleaved,
+            "encode": self._signed().get("encode"),
+        }
+
+    def _signed(self) -> dict[str, Any]:
+        shots = self.protocol.shots if self.shots_known else "unknown"
+        hashes = {"data": self.data_sha256, "texts": self.texts_sha256, "maps": self.maps_sha256}
+        fields = {
+            "task": self.task,
+            "v": self.version,
+            **(self.protocol.departures() if self.is_live else {"shots": shots}),
+            **{name: sha256 and sha256[:12] for name, sha256 in hashes.items()},
+            "sources": None if self.sources is None else ",".join(self.sources) or "all",
+            "seed": self.seed,
+            "pixels": self.max_pixels,
+            "size": self.box_size,
+            "format": self.box_format,
+            **self.readers,
+            "encode": self.encoding and self.encoding + self.encoding_quality,
+            "missing": self.missing,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def differing_facts(identities: Sequence[Identity]) -> dict[str, list[str]]:
+    """The facts on which runs disagree, with each run's value, or "-" if it states none."""
+    facts = [identity.facts() for identity in identities]
     values = {name: [each.get(name, "-") for each in facts] for run in facts for name in run}
     return {name: listed for name, listed in values.items() if len(set(listed)) > 1}

@@ -20,6 +20,10 @@ def category_of(key: str) -> str:
     return "".join(key.split("/")[1:-1][:1])
 
 
+def full_category(key: str) -> str:
+    return f"{source_of(key)}/{category_of(key)}"
+
+
 def is_normal(key: str) -> bool:
     return "good" in key.split("/")[:-1]
 

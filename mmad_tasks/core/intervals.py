@@ -5,14 +5,10 @@ resamples together are one matrix product.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-
-from mmad_tasks.benchmark import box_metrics, metrics
-from mmad_tasks.core.image_keys import in_table_order, source_of
-from mmad_tasks.core.run import BoxRecord, Run, score_boxes
 
 RESAMPLES = 2000
 _SEED = 0
@@ -20,6 +16,16 @@ _AT_ONCE = 100  # Rows of weights in memory.
 
 # From sums over images, with any leading axes, to scores along one last axis.
 Scores = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Tally:
+    sources: list[str]
+    by_image: np.ndarray  # Counts with one leading axis: the images, in order of appearance.
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.by_image.sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -33,22 +39,9 @@ class Difference:
     p_value: float
 
 
-def ci95(run: Run) -> tuple[float, float]:
-    """The headline's 95% interval, from a seeded percentile bootstrap over images."""
-    records = sorted(run.records, key=lambda record: record.image)  # So that order cannot matter.
-    if run.info.protocol.dataset == "probe":
-        fits = box_metrics.format_fits(records)
-        best = max(fits, key=fits.__getitem__)
-        records = [score_boxes(record, record.reply, best) for record in records]
-    if run.info.protocol.asks == "boxes":
-        return interval(box_tally(records).by_image, lambda counts: box_scores(counts)[..., 0])
-    return interval(metrics.tally(metrics.verdicts(records)).by_image, metrics.headline)
-
-
-def interval(
-    by_image: np.ndarray, score: Callable[[np.ndarray], np.ndarray]
-) -> tuple[float, float]:
-    return _middle(score(_resampled(by_image)))
+def interval(by_image: np.ndarray, scores: Scores) -> tuple[float, float]:
+    """The first score's 95% interval, from a seeded percentile bootstrap over images."""
+    return _middle(scores(_resampled(by_image))[:, 0])
 
 
 def paired(a: np.ndarray, b: np.ndarray, scores: Scores) -> list[Difference]:
@@ -76,29 +69,6 @@ def paired(a: np.ndarray, b: np.ndarray, scores: Scores) -> list[Difference]:
         )
         for n in range(len(observed))
     ]
-
-
-def question_scores(counts: np.ndarray) -> np.ndarray:
-    """The headline, then each subtask's score, then each source's."""
-    by_source = metrics.mean(metrics.source_scores(counts), -1)
-    parts = [metrics.headline(counts)[..., None], metrics.subtask_scores(counts), by_source]
-    return np.concatenate(parts, axis=-1)
-
-
-def box_tally(records: Sequence[BoxRecord]) -> metrics.Tally:
-    """Counts with the shape (image, source, 2), whose last axis is IoU and images."""
-    sources = in_table_order(source_of(record.image) for record in records)
-    counts = np.zeros((len(records), len(sources), 2))
-    for n, record in enumerate(records):
-        counts[n, sources.index(source_of(record.image))] = record.iou, 1
-    return metrics.Tally(sources, counts)
-
-
-def box_scores(counts: np.ndarray) -> np.ndarray:
-    """The mean IoU of all images, then that of each source."""
-    counts = np.concatenate([counts.sum(axis=-2, keepdims=True), counts], axis=-2)
-    with np.errstate(invalid="ignore"):  # A resample may miss a small source.
-        return counts[..., 0] / counts[..., 1]
 
 
 def _resampled(by_image: np.ndarray) -> np.ndarray:

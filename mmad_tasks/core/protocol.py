@@ -3,14 +3,12 @@
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal
 
-from mmad_tasks.questions.question import SUBTASKS
-
 ExpertStyle = Literal["boxes", "contour", "highlight"]
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """The defaults are the leaderboard's main track."""
+    """The defaults are the leaderboard's main track. Each kind of task checks its own keys."""
 
     __pydantic_config__: ClassVar = {"extra": "forbid"}  # A misspelt key must not pass unseen.
 
@@ -30,15 +28,11 @@ class Protocol:
     def __post_init__(self) -> None:
         if self.shots < 0:
             raise ValueError("shots must be 0 or more")
-        if self.subtask not in (None, *SUBTASKS):
-            raise ValueError(f"subtask must be one of {', '.join(SUBTASKS)}")
-        if self.blind and (self.shots or self.expert):
-            raise ValueError("blind shows no images, so it needs shots: 0 and no expert")
-        for_questions = (self.subtask, self.knowledge, self.cot, self.expert, self.circular)
-        if self.asks == "boxes" and (any(for_questions) or self.blind or self.shots > 1):
-            raise ValueError("boxes take only dataset, references, lite and shots (0 or 1)")
-        if self.dataset == "probe" and self.asks != "boxes":
-            raise ValueError("the probe asks for boxes")
+
+    @property
+    def generated(self) -> bool:
+        """Whether its images are drawn by us, so that its score is no MMAD score."""
+        return self.dataset != "mmad"
 
     def departures(self) -> dict[str, object]:
         """The fields that differ from the main track."""

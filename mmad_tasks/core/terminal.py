@@ -15,6 +15,10 @@ def number(value: float, decimals: int = 2) -> str:
     return "-" if math.isnan(value) else f"{value:.{decimals}f}"
 
 
+def listed(scores: dict[str, float], names: Iterable[str], decimals: int) -> str:
+    return ", ".join(f"{name} {number(scores[name], decimals)}" for name in names)
+
+
 def text_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     cells = [list(map(printable, row)) for row in rows]
     align = ["left"] + ["right"] * (len(headers) - 1)

@@ -1,1 +1,1 @@
-"""Data access: settings, annotations, images and stored runs."""
+"""The dataset's files: where they come from, and how annotations and images are read."""

@@ -1,13 +1,11 @@
 """The three annotation files, checked entry by entry."""
 
 import hashlib
-import string
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, Field
 
-from mmad_tasks.questions.question import SUBTASK_OF_TYPE
 from mmad_tasks.dataset.json_files import parse_json, read_text, validated
 from mmad_tasks.dataset.pins import PINS
 from mmad_tasks.dataset.roots.local_root import MAX_FILE_BYTES
@@ -19,42 +17,13 @@ def forward_slashes(key: str) -> str:
 
 
 Key = Annotated[str, AfterValidator(forward_slashes)]
-Corners = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-
-
-class StoredQuestion(BaseModel, coerce_numbers_to_str=True):
-    text: str = Field(alias="Question", min_length=1)
-    options: dict[str, str] = Field(alias="Options", min_length=2)
-    answer: str = Field(alias="Answer")
-    question_type: str = Field(alias="type")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> "StoredQuestion":
-        self.options = dict(sorted(self.options.items()))
-        if list(self.options) != list(string.ascii_uppercase[: len(self.options)]):
-            raise ValueError(f"Options must be lettered A, B, C..., not {list(self.options)}")
-        if self.answer not in self.options:
-            raise ValueError(f"Answer {self.answer!r} is not one of {', '.join(self.options)}")
-        if self.question_type not in SUBTASK_OF_TYPE:
-            types = ", ".join(SUBTASK_OF_TYPE)
-            raise ValueError(f"type {self.question_type!r} is not one of {types}")
-        return self
 
 
 class Entry(BaseModel):
+    """What every annotation file says of an image. Each kind of task reads more."""
+
     random_templates: list[Key] = Field(default_factory=list)
     similar_templates: list[Key] = Field(default_factory=list)
-
-
-class QuestionEntry(Entry):
-    conversation: list[StoredQuestion]
-    mask_path: Key | None = None  # From the category's folder.
-
-
-class BoxEntry(Entry):
-    width: PositiveInt
-    height: PositiveInt
-    gt_boxes: list[Corners]
 
 
 E = TypeVar("E", bound=Entry)

@@ -12,7 +12,7 @@ from isal.isal_zlib import compress, crc32
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from mmad_tasks.boxes.formats import Size
+from mmad_tasks.core.request import Size
 from mmad_tasks.errors import MMADError
 
 MAX_IMAGE_PIXELS = 80_000_000  # The largest real image has about 9 million.

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,6 +71,15 @@ def validated(kind: type[T], value: Any, where: str) -> T:
         raise MMADError(
             f"{where}: {place}{': ' if place else ''}{cause}. Correct it there."
         ) from None
+
+
+@contextmanager
+def naming(where: str) -> Iterator[None]:
+    """Turn a ValueError about a file's content into the same error as `validated` gives."""
+    try:
+        yield
+    except ValueError as error:
+        raise MMADError(f"{where}: {error}. Correct it there.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -9,10 +9,14 @@ from tqdm import tqdm
 
 from mmad_tasks.core.image_keys import category_of, folder_of, is_normal, source_of
 from mmad_tasks.dataset import pins
-from mmad_tasks.dataset.annotations import QuestionEntry, read_entries
+from mmad_tasks.dataset.annotations import Entry, Key, read_entries
 from mmad_tasks.dataset.images import opened
 from mmad_tasks.dataset.roots import Root
 from mmad_tasks.errors import MMADError, log
+
+
+class _MaskedEntry(Entry):
+    mask_path: Key | None = None  # From the category's folder.
 
 
 def component_boxes(mask: np.ndarray) -> list[list[int]]:
@@ -27,7 +31,7 @@ def manifest_from_masks(
     """A box manifest for the abnormal images of the root's question file that have a mask."""
     entries = {
         key: entry
-        for key, entry in read_entries(root.annotation(pins.QUESTIONS), QuestionEntry).items()
+        for key, entry in read_entries(root.annotation(pins.QUESTIONS), _MaskedEntry).items()
         if not is_normal(key) and (not sources or source_of(key) in sources)
     }
     paths = {

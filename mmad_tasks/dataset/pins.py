@@ -45,8 +45,3 @@ PINS = {
         IMAGES_REVISION, "f8a0511b7c2231fbfc16d59f1e00fc20c6eafcaff262b3f64805273e404a2e24"
     ),
 }
-
-
-def annotation_name(asks: str) -> str:
-    """The file that holds the items of a protocol that asks for "questions" or "boxes"."""
-    return BOXES if asks == "boxes" else QUESTIONS

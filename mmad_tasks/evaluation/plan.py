@@ -1,167 +1,157 @@
-"""What a task asks: its protocol and the settings, applied to a dataset root."""
+"""What a task asks: its protocol and the settings, applied to a dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
-from mmad_tasks.boxes.formats import Size, sent_size
-from mmad_tasks.boxes.parsing import PARSER_VERSION
+from mmad_tasks.core.digest import digest
+from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import category_of, lite_subset, source_of
-from mmad_tasks.questions.matching import MATCHER_VERSION
-from mmad_tasks.boxes.families import Family
-from mmad_tasks.questions.wording import Picture, Prompt, box_prompt, question_prompt
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.questions.question import Question, all_rotations, shuffled
-from mmad_tasks.core.run import BoxQuery, Item
+from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, plain
+from mmad_tasks.core.settings import Settings
 from mmad_tasks.dataset import annotations, pins
 from mmad_tasks.dataset.expert import ExpertMaps
-from mmad_tasks.dataset.generated import generated_root
 from mmad_tasks.dataset.images import opened
-from mmad_tasks.dataset.roots import Root, open_root
-from mmad_tasks.dataset.settings import Settings
+from mmad_tasks.dataset.json_files import naming
+from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
-
-
-def root_for(protocol: Protocol, location: Path | None) -> Root:
-    generated = protocol.dataset != "mmad"
-    return open_root(Path(generated_root(protocol.dataset).name) if generated else location)
+from mmad_tasks.kinds import kind_of
+from mmad_tasks.runs.run import RunInfo
 
 
 class Plan:
     """A task's items, one a request, with an image's items together."""
 
     def __init__(self, protocol: Protocol, settings: Settings) -> None:
-        self.protocol, self.settings = protocol, settings
-        self.root = root_for(protocol, settings.data)
-        self.sources = settings.sources if protocol.dataset == "mmad" else ()
+        self.protocol, self.settings, self.kind = protocol, settings, kind_of(protocol)
+        self.root = root_for(protocol.dataset, settings.data)
+        self.sources = () if protocol.generated else settings.sources
         self.maps = ExpertMaps(settings.expert_maps) if protocol.expert else None
+        self.size_of = cache(self._size_of)
 
-        asks_boxes = protocol.asks == "boxes"
-        self.path = self.root.annotation(pins.annotation_name(protocol.asks))
-        self.items: Sequence[Item] = list(self._box_queries() if asks_boxes else self._questions())
+        self.path = self.root.annotation(self.kind.annotations)
+        self.items: Sequence[Any] = list(self._items())
         if not self.items:
             raise MMADError(
                 f"{self.path} has nothing for this task in the chosen sources. Choose another "
                 "task, or change MMAD_SOURCES or MMAD_DATA."
             )
-
-        # The hash of every input that can move a score, images aside.
-        self.hashes = {"data": annotations.sha256_of(self.path)}
         self._knowledge: dict[tuple[str, str], str] = {}
+        self._texts_sha256 = None
         if protocol.knowledge:
             path = self.root.annotation(pins.KNOWLEDGE)
             self._knowledge = annotations.read_knowledge(path)
-            self.hashes["texts"] = annotations.sha256_of(path)
-        if self.maps:
-            self.hashes["maps"] = self.maps.sha256(item.image for item in self.items)
+            self._texts_sha256 = annotations.sha256_of(path)
 
-    def prompt(self, item: Item, interleaved: bool = True, family: Family | None = None) -> Prompt:
-        if isinstance(item, BoxQuery):
-            return box_prompt(item, family)
-        knowledge = self._knowledge_of(item.image) if self.protocol.knowledge else ""
-        return question_prompt(item, self.protocol, knowledge, interleaved)
+    def selected(self, limit: int | None, offset: int = 0) -> Sequence[Any]:
+        if items := self.items[offset:][:limit]:
+            return items
+        raise MMADError(
+            f"--limit and --offset leave none of the {len(self.items):,} requests. Change or "
+            "remove them."
+        )
 
-    def pictures(self, items: Iterable[Item]) -> list[Picture]:
-        """The distinct pictures that the items show, in order of first use."""
-        one_of_each_image = {item.image: item for item in items}.values()
-        parts = (part for item in one_of_each_image for part in self.prompt(item))
-        return list(dict.fromkeys(part for part in parts if isinstance(part, Picture)))
+    def describe(self, **given: Any) -> RunInfo:
+        """The run that a model would make of this plan. `given` are the fields that it lacks."""
+        items = self.selected(given.get("limit"), given.get("offset", 0))
+        keys = self.require(items)
+        settings = {name: getattr(self.settings, name) for name in self.kind.settings}
+        return RunInfo(
+            protocol=self.protocol,
+            data_sha256=annotations.sha256_of(self.path),
+            texts_sha256=self._texts_sha256,
+            maps_sha256=self.maps.sha256(x.image for x in self.items) if self.maps else None,
+            images=digest([(key, self.root.size(key)) for key in sorted(keys)]),
+            sources=self.sources,
+            readers=self.kind.readers,
+            settings=self._variables(settings),
+            **settings,
+            **given,
+        )
 
-    def image_count(self, item: Item) -> int:
-        return len(item.references) + (not self.protocol.blind) + bool(self.protocol.expert)
+    def requests(self, identity: Identity) -> list[Request]:
+        generation = plain(identity.generation)
+        return [
+            Request(identity.task, item, self.prompt(item, identity), generation)
+            for item in self.selected(identity.limit, identity.offset)
+        ]
 
-    def variables(self) -> dict[str, str]:
-        """The settings that bear on this task, as the environment variables that give them."""
-        settings, boxes = self.settings, self.protocol.asks == "boxes"
-        values = {
-            "MMAD_DATA": settings.data if self.protocol.dataset == "mmad" else None,
-            "MMAD_SOURCES": ",".join(self.sources) or None,
-            "MMAD_SEED": None if boxes else settings.seed,
-            "MMAD_MAX_PIXELS": None if boxes else settings.max_pixels,
-            "MMAD_BOX_SIZE": settings.box_size if boxes else None,
-            "MMAD_EXPERT_MAPS": settings.expert_maps if self.maps else None,
-        }
-        return {name: str(value) for name, value in values.items() if value is not None}
+    def prompt(self, item: Item, identity: Identity) -> Prompt:
+        parts = self.kind.prompt(item, identity, self._knowledge_of(item.image))
+        return tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
 
-    def signature(self, task: str, version: object, box_format: str | None) -> str:
-        """One line with all that can move the score, but for the model and its generation."""
-        fields = {"task": task, "v": version, **self.protocol.departures()}
-        fields |= {name: digest[:12] for name, digest in self.hashes.items()}
-        fields["sources"] = ",".join(self.sources) or "all"
-        if self.protocol.asks == "boxes":
-            fields |= {
-                "size": self.settings.box_size,
-                "format": box_format,
-                "parser": PARSER_VERSION,
-            }
-        else:
-            fields |= {"seed": self.settings.seed, "pixels": self.settings.max_pixels}
-            fields["matcher"] = MATCHER_VERSION
-        return "|".join(f"{name}:{value}" for name, value in fields.items())
+    def image_keys(self, items: Iterable[Item]) -> list[str]:
+        """The images that the items show, in order of first use."""
+        keys = (key for item in items for key in (*item.references, item.image))
+        return [] if self.protocol.blind else list(dict.fromkeys(keys))
 
-    def require(self, items: Sequence[Item]) -> None:
+    def require(self, items: Sequence[Item]) -> list[str]:
         """Find or fetch every file that these items need, and check what is quick to check."""
+        queries = {item.image: item for item in items}
         if self.maps:
-            self.maps.require(item.image for item in items)
-        keys = list(dict.fromkeys(picture.key for picture in self.pictures(items)))
+            self.maps.require(queries)
+        keys = self.image_keys(queries.values())
         self.root.require(keys)
-        sizes = {key: self._size_of(key) for key in keys}
-        for item in items:
-            if isinstance(item, BoxQuery) and sizes[item.image] != item.size:
-                raise MMADError(
-                    "{} is {}x{}, but {} says {}x{}, so its boxes would not fit. Use the original "
-                    "image.".format(item.image, *sizes[item.image], self.path, *item.size)
-                )
+        for key in keys:
+            size = self.size_of(key)
+            if key in queries:
+                self.kind.check_image(queries[key], size)
+        for key in queries:
+            self._knowledge_of(key)
+        return keys
+
+    def _items(self) -> Iterator[Item]:
+        entries = annotations.read_entries(self.path, self.kind.entry_type)
+        keys = [key for key in entries if not self.sources or source_of(key) in self.sources]
+        chosen = lite_subset(keys) if self.protocol.lite else set(keys)
+        for key in filter(chosen.__contains__, keys):
+            with naming(f"{self.path}, entry {key!r}"):
+                shown = Item(image=key, references=self._references(entries[key]))
+                yield from self.kind.items(shown, entries[key], self.protocol, self.settings)
+
+    def _references(self, entry: annotations.Entry) -> tuple[str, ...]:
+        field = f"{self.protocol.references}_templates"
+        references = tuple(getattr(entry, field)[: self.protocol.shots])
+        if self.protocol.shots and not references:
+            raise ValueError(
+                f"{field} is missing or empty, but must list a normal image unless the task has "
+                "no references (mmad_0shot, mmad_bbox_0shot)"
+            )
+        return references
+
+    def _as_sent(self, picture: Picture) -> Picture:
+        size = self.kind.sent_size(self.size_of(picture.key), self.settings)
+        return Picture(picture.key, picture.marks, size, self.protocol.dataset)
 
     def _size_of(self, key: str) -> Size:
         """From the header alone, which also shows a file that is no image or too large."""
         with self.root.open(key) as file, opened(file, key) as image:
             return image.size
 
-    def _questions(self) -> Iterator[Question]:
-        entries = annotations.read_entries(self.path, annotations.QuestionEntry)
-        for key in self._chosen(entries):
-            references = self._references(key, entries[key])
-            for number, stored in enumerate(entries[key].conversation):
-                question = Question(
-                    image=key,
-                    references=references,
-                    number=number,
-                    stored_letters={letter: letter for letter in stored.options},
-                    **vars(stored),
-                )
-                if self.protocol.subtask in (None, question.subtask):
-                    question = shuffled(question, self.settings.seed)
-                    yield from all_rotations(question) if self.protocol.circular else [question]
-
-    def _box_queries(self) -> Iterator[BoxQuery]:
-        entries = annotations.read_entries(self.path, annotations.BoxEntry)
-        for key in self._chosen(entries):
-            size = (entries[key].width, entries[key].height)
-            yield BoxQuery(
-                image=key,
-                references=self._references(key, entries[key]),
-                size=size,
-                sent_size=sent_size(size, self.settings.box_size),
-                true_boxes=tuple(entries[key].gt_boxes),
-            )
-
-    def _chosen(self, keys: Iterable[str]) -> list[str]:
-        keys = [key for key in keys if not self.sources or source_of(key) in self.sources]
-        subset = lite_subset(keys) if self.protocol.lite else set(keys)
-        return [key for key in keys if key in subset]
-
-    def _references(self, key: str, entry: annotations.Entry) -> tuple[str, ...]:
-        field = f"{self.protocol.references}_templates"
-        references = tuple(getattr(entry, field)[: self.protocol.shots])
-        if self.protocol.shots and not references:
-            raise MMADError(
-                f"{self.path}, entry {key!r}: {field} is missing or empty. List a normal image "
-                "there, or run a task without references (mmad_0shot, mmad_bbox_0shot)."
-            )
-        return references
-
     def _knowledge_of(self, key: str) -> str:
+        if not self.protocol.knowledge:
+            return ""
         source, category = source_of(key), category_of(key)
         if (source, category) not in self._knowledge:
             raise MMADError(f"{pins.KNOWLEDGE} has no texts for {source}/{category}. Add them.")
         return self._knowledge[source, category]
+
+    def _variables(self, settings: dict[str, Any]) -> dict[str, str]:
+        values = {
+            "data": None if self.protocol.generated else self.settings.data,
+            "sources": ",".join(self.sources) or None,
+            **settings,
+            "expert_maps": self.maps and self.maps.folder,
+        }
+        return {f"MMAD_{name.upper()}": str(x) for name, x in values.items() if x is not None}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One task of an evaluation."""
+
+    plan: Plan
+    info: RunInfo
+    requests: list[Request]

@@ -1,1 +1,1 @@
-"""The lmms-eval side: the only code that imports lmms-eval or torch."""
+"""The lmms-eval side: our task class, what happens around its evaluation, and the script."""

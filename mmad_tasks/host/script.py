@@ -4,7 +4,8 @@ import sys
 from typing import Any, TextIO
 
 from mmad_tasks import secrets
-from mmad_tasks.host.plugin import add_tasks
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
+from mmad_tasks.workarounds.command_line import add_task_folder, noting_success
 
 
 class _Redacting:
@@ -25,29 +26,20 @@ def main() -> None:
     secrets.remember(sys.argv)
     sys.stdout, sys.stderr = _Redacting(sys.stdout), _Redacting(sys.stderr)  # type: ignore[assignment]
 
-    import lmms_eval.__main__ as host
     from lmms_eval.cli.dispatch import main as dispatch
 
-    add_tasks()
-    evaluate = host.cli_evaluate_single
-    succeeded: list[bool] = []
-
-    # The host logs an evaluation's exception and exits with 0.
-    def noting_failure(args: Any) -> Any:
-        secrets.remember(vars(args))  # A --config file may have brought more.
-        succeeded.append(False)
-        results, samples = evaluate(args)
-        ours = (results or {}).get("mmad", {})
-        succeeded[-1] = not any(task["failed_requests"] for task in ours.values())
-        return results, samples
-
-    host.cli_evaluate_single = noting_failure
-    try:
-        dispatch()
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+    with noting_success(_is_finished) as succeeded:
+        add_task_folder(TASK_FOLDER)
+        try:
+            dispatch()
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(130)
     sys.exit(0 if all(succeeded) else 1)
+
+
+def _is_finished(results: dict[str, Any] | None) -> bool:
+    return not any(task["failed_requests"] for task in (results or {}).get("mmad", {}).values())
 
 
 if __name__ == "__main__":

@@ -1,39 +1,30 @@
 """Which model is answering: its name, its files, and the arguments that affect its replies."""
 
+import gc
 import hashlib
 import json
 import os
 import re
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
+import torch
 from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
-from lmms_eval.utils import simple_parse_args_string
-from torch.nn import Module
 
 from mmad_tasks import secrets
-from mmad_tasks.boxes.families import Family, family_of
-from mmad_tasks.core.run import Model
+from mmad_tasks.core.identity import LOCAL_FILES, Model
+from mmad_tasks.evaluation.saved_replies import Weights
+from mmad_tasks.workarounds.evaluate_hook import public_arguments
 
 _NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
 _PATH_ARGUMENT = re.compile(
     r"pretrained|model|peft|delta|lora|adapter|checkpoint|ckpt|prompt|template"
 )
-# A user may change these between the attempts of one run.
-_PACE_ARGUMENT = re.compile(
-    r"num_concurrent|num_cpus|(max_)?batch_size\w*|timeout|max_retries|retry_\w+|adaptive_\w+"
-    r"|prefix_\w+|httpx_trust_env|device(_map)?|cache_gib|threads|gpu_memory_utilization"
-    r"|(tensor|data)_parallel_size|max_num_seqs"
-)
 _LOG_ENDINGS = (".log", ".out", ".err", ".jsonl", "_results.json")
-
-
-def public_arguments(model_args: Any) -> dict[str, Any]:
-    """The model's arguments with its keys hidden, here and wherever they recur."""
-    arguments = simple_parse_args_string(model_args) if isinstance(model_args, str) else model_args
-    secrets.remember(arguments)
-    return secrets.redact(arguments)
+_ARCHITECTURE = ("model_type", "architectures", "version")
+_MOST_OBJECTS = 200_000
 
 
 def describe(lm: Any, backend: Any, model_args: Any) -> Model:
@@ -47,52 +38,71 @@ def describe(lm: Any, backend: Any, model_args: Any) -> Model:
     name = next((name for name in names if name and isinstance(name, str)), type(lm).__name__)
 
     paths = [name, *(str(value) for key, value in arguments.items() if _PATH_ARGUMENT.search(key))]
-    config = _config_path(name, arguments)
-    if not isinstance(backend, str):
-        backend = f"{type(lm).__module__}.{type(lm).__name__}"
-    revision = _fingerprint(paths) or (config.parent.name if config else None)
-    return Model(name=name, backend=backend, arguments=arguments, revision=revision)
+    revision = str(arguments.get("revision", "main"))
+    base = _base_of(name, revision) or next(filter(None, map(_base_of, paths[1:])), None)
+    config = _file_of(name, "config.json", revision) or (base and _file_of(base, "config.json"))
+    stated = _read_json(config) if config else {}
+    is_object = not isinstance(backend, str)
+    plain = {k: v for k, v in vars(lm).items() if isinstance(v, str | int | float) and k[0] != "_"}
+    return Model(
+        name=name,
+        backend=f"{type(lm).__module__}.{type(lm).__name__}" if is_object else backend,
+        arguments=arguments,
+        attributes=secrets.redact(plain) if is_object else {},
+        revision=_fingerprint(paths) or _commit(name, revision),
+        base=base,
+        base_revision=base and (_fingerprint([base]) or _commit(base)),
+        # The address may come from the environment, and another server may hold other weights.
+        server=secrets.redact(str(getattr(getattr(lm, "client", None), "base_url", ""))),
+        config={key: stated[key] for key in _ARCHITECTURE if key in stated},
+    )
 
 
-def reply_factors(lm: Any, model: Model, is_object: bool) -> dict[str, Any] | None:
-    """All that decides the model's replies, or None if that cannot be known.
-
-    For a model that the caller built (`is_object`), plain attributes stand for its arguments.
-    """
-    arguments = model.arguments
-    if is_object:
-        if any(isinstance(value, Module) for value in vars(lm).values()):
-            return None
-        plain = (str, int, float)
-        arguments = {
-            k: v for k, v in vars(lm).items() if isinstance(v, plain) and k[0] != "_"
-        } | arguments
-    arguments = {
-        name: value
-        for name, value in arguments.items()
-        if not _PACE_ARGUMENT.fullmatch(name) and not secrets.is_secret(name)
-    }
-    # The address may come from the environment, and another server may hold other weights.
-    server = secrets.redact(str(getattr(getattr(lm, "client", None), "base_url", "")))
-    return vars(model) | {"arguments": arguments, "server": server}
+def weights_of(lm: Any, model: Model, is_object: bool) -> Weights:
+    """How far the description vouches for the weights."""
+    if is_object and _holds_tensors([x for name, x in vars(lm).items() if name != "task_dict"]):
+        return "in memory"
+    is_whole = model.revision and (model.base_revision or not model.base)
+    return "known" if is_whole and not (is_object or model.server) else "hidden"
 
 
-def box_family(model: Model) -> Family | None:
-    path = _config_path(model.name, model.arguments)
-    return family_of(model.name, json.loads(path.read_bytes()) if path else None)
+def _holds_tensors(objects: list[Any]) -> bool:
+    """At any depth, as in `self.pipe.model`. Modules and classes lead to the whole process."""
+    seen: set[int] = set()
+    while objects and len(seen) < _MOST_OBJECTS:
+        item = objects.pop()
+        if id(item) in seen or issubclass(type(item), type | ModuleType):
+            continue
+        if issubclass(type(item), torch.nn.Module | torch.Tensor):
+            return True
+        seen.add(id(item))
+        objects += item.__closure__ or () if type(item) is FunctionType else gc.get_referents(item)
+    return bool(objects)
 
 
-def _config_path(name: str, arguments: dict[str, Any]) -> Path | None:
-    """A checkpoint's config.json, from its folder or the Hub cache. Uses no network."""
-    if (local := Path(name).expanduser() / "config.json").is_file():
-        return local
+def _base_of(name: str, revision: str = "main") -> str | None:
+    path = _file_of(name, "adapter_config.json", revision)
+    return _read_json(path).get("base_model_name_or_path") if path else None
+
+
+def _commit(name: str, revision: str = "main") -> str | None:
+    paths = (_file_of(name, file, revision) for file in ("config.json", "adapter_config.json"))
+    return next((path.parent.name for path in paths if path), None)
+
+
+def _file_of(name: str, file: str, revision: str = "main") -> Path | None:
+    """A checkpoint's file, from its folder or the Hub cache. Uses no network."""
+    if os.path.isfile(local := os.path.join(os.path.expanduser(name), file)):
+        return Path(local)
     try:
-        cached = try_to_load_from_cache(
-            name, "config.json", revision=str(arguments.get("revision", "main"))
-        )
+        cached = try_to_load_from_cache(name, file, revision=revision)
     except HFValidationError:
         return None
     return Path(cached) if isinstance(cached, str) else None
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
 
 
 def _fingerprint(names: list[str]) -> str | None:
@@ -108,4 +118,4 @@ def _fingerprint(names: list[str]) -> str | None:
         if file.is_file() and not file.name.endswith(_LOG_ENDINGS)
     }
     digest = hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()
-    return f"files-{digest[:16]}" if files else None
+    return f"{LOCAL_FILES}{digest[:16]}" if files else None

@@ -6,14 +6,18 @@ asked. Any leading axes pass through, so that one call scores a whole bootstrap.
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 
 from mmad_tasks.core.image_keys import in_table_order, is_normal, source_of
-from mmad_tasks.questions.question import DISCRIMINATION, OFFICIAL_QUESTIONS, SUBTASKS
-from mmad_tasks.core.run import QuestionRecord
+from mmad_tasks.core.intervals import Tally
+from mmad_tasks.questions.question import (
+    DISCRIMINATION,
+    OFFICIAL_QUESTIONS,
+    SUBTASKS,
+    QuestionRecord,
+)
 
 DETECTION_METRICS = ("recall", "precision", "f1", "overkill", "miss")
 
@@ -22,16 +26,6 @@ _NORMAL, _ABNORMAL = 0, 1
 _CELL = {subtask: n for n, subtask in enumerate(SUBTASKS, start=1)}
 
 Verdict = tuple[QuestionRecord, float]  # A question, and its credit from 0 to 1.
-
-
-@dataclass(frozen=True)
-class Tally:
-    sources: list[str]
-    by_image: np.ndarray  # Counts with one leading axis: the images, in order of appearance.
-
-    @property
-    def total(self) -> np.ndarray:
-        return self.by_image.sum(axis=0)
 
 
 def verdicts(
@@ -92,9 +86,15 @@ def detection_scores(counts: np.ndarray) -> np.ndarray:
     return 100 * np.stack([recall, precision, f1, _ratio(false_alarms, normal), 1 - recall], -1)
 
 
-def question_metrics(records: Sequence[QuestionRecord]) -> dict[str, float]:
-    judged = verdicts(records)
-    counts = tally(judged).total
+def source_table(counted: Tally) -> dict[str, list[float]]:
+    """The seven subtasks and their average for each source, then the row `Average`."""
+    cells = np.vstack([source_scores(counted.total), subtask_scores(counted.total)])
+    rows = np.column_stack([cells, mean(cells, -1)])
+    return dict(zip([*counted.sources, "Average"], rows.tolist(), strict=True))
+
+
+def question_metrics(records: Sequence[QuestionRecord], counts: np.ndarray) -> dict[str, float]:
+    """`counts` is the total of the records' tally."""
     scores = {
         "accuracy": headline(counts),
         **dict(zip(SUBTASKS, subtask_scores(counts), strict=True)),
@@ -102,7 +102,7 @@ def question_metrics(records: Sequence[QuestionRecord]) -> dict[str, float]:
         **dict(zip(DETECTION_METRICS, mean(detection_scores(counts), 0), strict=True)),
         "no_answer": 100 * sum(record.letter is None for record in records) / len(records),
         "closest_match": 100 * sum(record.rule == "closest" for record in records) / len(records),
-        "coverage": 100 * len(judged) / OFFICIAL_QUESTIONS,
+        "coverage": 100 * counts[..., 1].sum() / OFFICIAL_QUESTIONS,
     }
     if any(record.rotations > 1 for record in records):
         scores["rotation_mean"] = headline(tally(verdicts(records, fmean)).total)

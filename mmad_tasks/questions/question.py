@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mmad_tasks.core.image_keys import stable_rank
+from mmad_tasks.core.kind import Record
+from mmad_tasks.core.request import Item
 
 OFFICIAL_QUESTIONS = 39_670
 DISCRIMINATION = "anomaly_discrimination"
@@ -24,6 +26,16 @@ SUBTASK_OF_TYPE = {question_type: subtask for subtask, question_type in SUBTASKS
     "Object Details": "object_analysis",
 }
 
+SHORT_NAMES = {
+    "anomaly_discrimination": "Anomaly disc.",
+    "defect_classification": "Defect cls.",
+    "defect_localization": "Defect loc.",
+    "defect_description": "Defect desc.",
+    "defect_analysis": "Defect analysis",
+    "object_classification": "Object cls.",
+    "object_analysis": "Object analysis",
+}
+
 _REFERS_TO_OTHERS = re.compile(
     r"""(?i:\b(?:all|none|any|both|either|neither)\ (?:of\ )?(?:the\ )?
             (?:above|below|these|them|those|options|choices|answers|mentioned|listed)\b)
@@ -35,11 +47,9 @@ _REFERS_TO_OTHERS = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class Question(Item):
     """One question as it is shown. Letters are shown letters unless they say `stored`."""
 
-    image: str
-    references: tuple[str, ...] = ()
     number: int  # Its place among the image's questions in the annotation file, from 0.
     question_type: str
     text: str
@@ -49,9 +59,40 @@ class Question:
     rotation: int = 0
     rotations: int = 1  # In how many orders the task asks it.
 
+    def __post_init__(self) -> None:
+        """Every reader of a file relies on this."""
+        if self.question_type not in SUBTASK_OF_TYPE:
+            types = ", ".join(SUBTASK_OF_TYPE)
+            raise ValueError(f"the question type {self.question_type!r} is not one of {types}")
+        if self.answer not in self.options:
+            raise ValueError(
+                f"the right answer {self.answer!r} is not one of {', '.join(self.options)}"
+            )
+        if self.stored_letters.keys() != self.options.keys():
+            raise ValueError("stored_letters must use the letters of options")
+
+    @property
+    def place(self) -> object:
+        return self.image, self.number, self.rotation
+
     @property
     def subtask(self) -> str:
         return SUBTASK_OF_TYPE[self.question_type]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuestionRecord(Question, Record):
+    letter: str | None
+    rule: str
+    correct: bool
+
+    @property
+    def reading(self) -> str | None:
+        return self.letter
+
+    @property
+    def credit(self) -> float:
+        return self.correct
 
 
 def keeps_order(question: Question) -> bool:

@@ -1,12 +1,8 @@
-"""The prompts. Their wording is the official runners', spaces and typos included."""
+"""The prompt of a question. Its wording is the official runners', spaces and typos included."""
 
-from dataclasses import dataclass
-from typing import Literal
-
-from mmad_tasks.boxes.families import Family
 from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.request import Picture, Prompt, joined
 from mmad_tasks.questions.question import Question
-from mmad_tasks.core.run import BoxQuery
 
 ROLE = (
     "\nYou are an industrial inspector who checks products by images. You should judge whether "
@@ -48,23 +44,6 @@ STEPS = (
 QUESTION_LIST = "Following is the question list: "
 STEP_BY_STEP = 'Think step by step, then end with "Answer: X", where X is the option\'s letter.'
 
-LOCATE = "Please locate the defects within the image with bounding box in JSON format."
-LOCATE_IN_SECOND = (
-    "The first image is a normal sample. Please locate the defects within the second image with "
-    "bounding box in JSON format."
-)
-
-
-@dataclass(frozen=True)
-class Picture:
-    """An image's place in a prompt."""
-
-    key: str
-    view: Literal["plain", "marked"] = "plain"  # "marked" has the expert's suspicious areas.
-
-
-Prompt = list[str | Picture]
-
 
 def question_prompt(
     question: Question, protocol: Protocol, knowledge: str = "", interleaved: bool = True
@@ -74,7 +53,7 @@ def question_prompt(
         opening = BLIND if protocol.cot else f"{BLIND}{DIRECTLY}. \n"
     else:
         opening = ROLE if protocol.cot else f"{ROLE}{DIRECTLY}.\n{DIRECTLY}! "
-    parts: Prompt = [opening + (KNOWLEDGE + knowledge if protocol.knowledge else "")]
+    parts: list[str | Picture] = [opening + (KNOWLEDGE + knowledge if protocol.knowledge else "")]
 
     if question.references:
         wording = REFERENCES if interleaved else REFERENCES_BY_POSITION
@@ -86,32 +65,13 @@ def question_prompt(
     if protocol.expert:
         subject = "Following" if interleaved else ". The last image"
         parts += [EXPERT.format(subject, *EXPERT_WORDS[protocol.expert])]
-        parts += [Picture(question.image, "marked")]
+        parts += [Picture(question.image, protocol.expert)]
 
     asked = QUESTION_LIST + question_text(question.text, question.options)
     parts += [STEPS + asked + STEP_BY_STEP if protocol.cot else asked]
-    return _joined(parts if interleaved else sorted(parts, key=lambda x: isinstance(x, str)))
+    return joined(parts if interleaved else sorted(parts, key=lambda x: isinstance(x, str)))
 
 
 def question_text(text: str, options: dict[str, str]) -> str:
     lines = "".join(f"{letter}. {option}\n" for letter, option in options.items())
     return f"Question: {text} \n{lines}"
-
-
-def box_prompt(query: BoxQuery, family: Family | None) -> Prompt:
-    text = LOCATE_IN_SECOND if query.references else LOCATE
-    if family and family.hint:
-        width, height = query.sent_size
-        text += " " + family.hint.format(width=width, height=height)
-    return [*map(Picture, query.references), Picture(query.image), text]
-
-
-def _joined(parts: Prompt) -> Prompt:
-    """Neighbouring texts as one, since servers and chat templates put separators between parts."""
-    joined: Prompt = []
-    for part in parts:
-        if isinstance(part, str) and joined and isinstance(joined[-1], str):
-            joined[-1] += part
-        else:
-            joined.append(part)
-    return joined

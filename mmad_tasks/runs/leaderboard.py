@@ -1,12 +1,10 @@
 """Where a run belongs on the MMAD leaderboard, by the rules in jam-cc/MMAD's LEADERBOARD.md."""
 
+import math
 from dataclasses import dataclass
 
-from mmad_tasks.boxes.metrics import OFFICIAL_IMAGES
 from mmad_tasks.core.image_keys import SOURCES, source_of
-from mmad_tasks.questions.metrics import verdicts
-from mmad_tasks.questions.question import OFFICIAL_QUESTIONS, SUBTASKS
-from mmad_tasks.core.run import Run, RunInfo
+from mmad_tasks.runs.run import Run, RunInfo
 
 MAIN = "main"
 TRAINED_ON = {
@@ -28,7 +26,7 @@ class Standing:
     coverage: str
     reasons: list[str]  # The main-track rules missed, the weightiest first.
     images: int
-    questions: int  # Each counts once, however many rotations it has. 0 for boxes.
+    units: int  # A question counts once, however many rotations it has.
 
 
 def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standing:
@@ -37,14 +35,12 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
     `pinned_data` is whether its annotation file is the pinned one. Boxes have no leaderboard,
     so a box run is judged by its training, coverage and data alone.
     """
-    info, asks_boxes = run.info, run.info.protocol.asks == "boxes"
-    scored = run.records if asks_boxes else [record for record, _ in verdicts(run.records)]
+    info, kind = run.info, run.kind
+    scored = [record for record, _ in run.counted.values()]
     images = {record.image for record in scored}
-    sources = set(map(source_of, images))
-    subtasks = set(SUBTASKS) if asks_boxes else {record.subtask for record in scored}
-
-    absent = [name for name in (*SOURCES, *SUBTASKS) if name not in sources | subtasks]
-    whole, unit = (OFFICIAL_IMAGES, "images") if asks_boxes else (OFFICIAL_QUESTIONS, "questions")
+    absent = [name for name in SOURCES if name not in set(map(source_of, images))]
+    absent += [name for name in kind.subtasks if math.isnan(run.metrics[name])]
+    whole = kind.official_units
     too_few = len(scored) < whole or info.protocol.lite
     checks: list[_Check] = [
         (
@@ -52,16 +48,16 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
             "adapted",
             "A component was trained or calibrated on MMAD or its sources.",
         ),
-        *([] if asks_boxes else _protocol_checks(info)),
+        *(_protocol_checks(info) if kind.has_leaderboard else []),
         (absent, "partial", f"It leaves out {', '.join(absent)}."),
-        (too_few, "partial", f"It covers {len(scored):,} of the {whole:,} {unit}."),
+        (too_few, "partial", f"It covers {len(scored):,} of the {whole:,} {kind.units}."),
         (
-            not info.model.backend,
+            not info.is_live,
             "reported",
             "An official runner's file does not record its prompt and references.",
         ),
         (
-            not pinned_data and (info.model.backend or info.data_sha256),
+            not pinned_data and (info.is_live or info.data_sha256),
             "reported",
             "Its annotation file is not the pinned one.",
         ),
@@ -73,7 +69,7 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
         coverage="partial" if absent else "subset" if too_few else "full",
         reasons=[reason for _, reason in missed],
         images=len(images),
-        questions=0 if asks_boxes else len(scored),
+        units=len(scored),
     )
 
 
@@ -107,6 +103,6 @@ def _shots(info: RunInfo) -> str:
         return "0"
     if info.protocol.shots > 1:
         return "multiple"
-    if not info.model.backend:  # The official runners call a random and a similar one "1_shot".
+    if not info.is_live:  # The official runners call a random and a similar one "1_shot".
         return "undisclosed"
     return "retrieved" if info.protocol.references == "similar" else "1"

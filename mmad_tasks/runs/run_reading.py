@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from mmad_tasks.core.identity import differing_facts, facts_of
-from mmad_tasks.core.run import Run, RunInfo
+from mmad_tasks.core.identity import differing_facts
 from mmad_tasks.dataset.json_files import json_lines, parse_json, read_text
-from mmad_tasks.runs import official_files, own_files
-from mmad_tasks.runs.run_files import RECORDS, UNFINISHED
 from mmad_tasks.errors import MMADError, log
+from mmad_tasks.runs import format_1, official_answers, official_boxes, own_files
+from mmad_tasks.runs.run import Run, RunInfo
+from mmad_tasks.runs.run_files import RECORDS, UNFINISHED
 
 # A full run's samples log has about 60 MB, and about 400 MB if every reply has 2,048 tokens.
 MAX_RUN_BYTES = 2_000_000_000
@@ -70,14 +70,18 @@ def _newest(candidates: Iterable[Path]) -> dict[Path, RunInfo]:
     for file in sorted(candidates, key=lambda file: (RECORDS not in file.name, file)):
         if file.name.startswith(".") or not (RECORDS in file.name or _SAMPLES in file.name):
             continue  # Hidden files, such as the ._ files of macOS, copy a run's name.
-        if info := own_files.find_info(_text(file), file):
-            infos[file] = info
-            repeats[frozenset(facts_of(info).items())].setdefault(info.date, file)
+        if header := own_files.find_header(_text(file), file):
+            infos[file] = info = header.info
+            repeats[frozenset(info.facts().items())].setdefault(info.date, file)
     newest = {by_date[max(by_date)]: len(by_date) for by_date in repeats.values()}
     for file, count in newest.items():
         if count > 1:
             log.info("Took the newest of %d repeats of a run: %s", count, file)
-    return {file: infos[file] for file in sorted(newest)}
+    return {
+        file: infos[file]
+        for file in sorted(newest)
+        if not any(format_1.is_finished_by(infos[file], infos[other]) for other in newest)
+    }
 
 
 def _what_sets_apart(file: Path, files: dict[Path, RunInfo]) -> str:
@@ -93,12 +97,12 @@ def _read_file(path: Path, box_format: str | None) -> Run:
     text = _text(path)
     start = text[:1000].lstrip()
     if start.startswith("["):
-        return official_files.read_answers(text, path)
+        return official_answers.read_answers(text, path)
     one_object = start.partition("\n")[0].strip() == "{"  # Over many lines, so not JSON Lines.
     line, first = (1, parse_json(text, path)) if one_object else next(json_lines(text, path))
     keys = first.keys() if isinstance(first, dict) else set()
     if keys & {"image_path", "pred_boxes"}:
-        return official_files.read_predictions(text, path)
+        return official_boxes.read_predictions(text, path)
     if "results" in keys:
         raise MMADError(
             f"{path} holds only totals, and no records of an MMAD task with its time stamp lie "

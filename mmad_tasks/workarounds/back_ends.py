@@ -2,22 +2,24 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 from unittest.mock import patch
 
-from lmms_eval.api.instance import Instance, unwrap_generation_output
+from lmms_eval.api import instance
 from lmms_eval.models.model_utils import gen_metrics, usage_metrics
 from loguru import logger
 from PIL import ImageFile
 from tqdm import tqdm
 
-from mmad_tasks import secrets
 from mmad_tasks.core.reply_text import is_failure
-from mmad_tasks.errors import MMADError, log
-from mmad_tasks.host import openai_faults
-from mmad_tasks.host.reply import Reply
+from mmad_tasks.core.request import Generation, Request, Response
+from mmad_tasks.core.responses import failure, storable
+from mmad_tasks.errors import MMADError, notice_once
+from mmad_tasks.workarounds import openai_faults
 
 NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."
 OVER_BUDGET = "[LMMS_EVAL_BUDGET_EXCEEDED]"
@@ -90,13 +92,13 @@ def needs_equal_calls(lm: Any) -> bool:
     return _is_vllm(lm) or "FSDP" in sharding or "DEEPSPEED" in sharding
 
 
-def generation_in_effect(lm: Any, asked: dict[str, Any]) -> dict[str, Any]:
+def generation_in_effect(lm: Any, asked: Generation) -> Generation:
     effect = dict(asked)
     if _is_vllm(lm):
         effect["max_new_tokens"] = max(asked["max_new_tokens"], lm.max_new_tokens)
     if openai_faults.sends_no_temperature(lm, asked["temperature"]):
         effect |= {"temperature": None, "do_sample": True}
-        log.info("%s accepts no temperature, so its replies are sampled.", lm.model_version)
+        notice_once(f"{lm.model_version} accepts no temperature, so its replies are sampled.")
     return effect
 
 
@@ -137,24 +139,27 @@ def short_usage_history() -> Iterator[Any]:
         history[:] = aside
 
 
-def ask(lm: Any, requests: list[Instance], generation: dict[str, Any]) -> list[Reply]:
-    """One reply a request. For a failed one it is text that `is_failure` recognises."""
+def ask(lm: Any, instances: list[Any], requests: list[Request]) -> list[Response]:
+    """One call of the back end. `instances` are the requests in the host's form."""
     if usage_metrics.is_budget_exceeded():
-        return [Reply(OVER_BUDGET)] * len(requests)
+        return [failure(OVER_BUDGET)] * len(requests)
     name = backend_name(lm)
-    if name == "simple.claude":
-        outputs = [_ask_claude(lm, request) for request in requests]
-    else:
-        with openai_faults.corrected(lm, generation):
-            outputs = lm.generate_until(requests)
+    settings = [generation_in_effect(lm, request.generation) for request in requests]
+    # Back ends look a request's document up, only to hand it to the request's own functions.
+    documents: Any = {x.task_name: {"test": defaultdict(dict)} for x in instances}
+    with patch.object(lm, "task_dict", documents), openai_faults.corrected(lm, settings[0]):
+        if name == "simple.claude":
+            outputs = [_ask_claude(lm, each) for each in instances]
+        else:
+            outputs = lm.generate_until(instances)
     if len(outputs) != len(requests):
         raise MMADError(
             f"The back end {name} gave {len(outputs)} replies to {len(requests)} requests."
         )
-    return [_reply(lm, output, generation["max_new_tokens"]) for output in outputs]
+    return [_response(lm, x, y["max_new_tokens"]) for x, y in zip(outputs, settings, strict=True)]
 
 
-def _ask_claude(lm: Any, request: Instance) -> Any:
+def _ask_claude(lm: Any, request: Any) -> Any:
     # After a failure it repeats the previous reply and shifts the rest; alone, it raises.
     try:
         return lm.generate_until([request])[0]
@@ -162,24 +167,24 @@ def _ask_claude(lm: Any, request: Instance) -> Any:
         return None
 
 
-def _reply(lm: Any, output: Any, limit: int) -> Reply:
-    raw, counts = (None, None) if output is None else unwrap_generation_output(output)
-    # A lone surrogate would stop the host from saving its logs.
-    text = secrets.without_known_keys(str(raw or "")).encode(errors="replace").decode()
+def _response(lm: Any, output: Any, limit: int) -> Response:
+    raw, counts = (None, None) if output is None else instance.unwrap_generation_output(output)
+    text = storable(str(raw or ""))
+    response = Response(reply=text, **asdict(counts) if counts else {})
     if _GEMINI_OUT_OF_TOKENS.match(text):
-        return Reply.of("", True, counts)
+        return replace(response, reply="", cut_off=True)
     if text.endswith(openai_faults.CUT_OFF_MARK):
-        return Reply.of(text.removesuffix(openai_faults.CUT_OFF_MARK), True, counts)
+        return replace(response, reply=text.removesuffix(openai_faults.CUT_OFF_MARK), cut_off=True)
     if is_failure(text):
-        return Reply(secrets.redact(text))
+        return failure(text)
     # This comes first, since a server gives no text for reasoning that did not finish.
     if _tokens_used(lm, text, counts) >= limit:
-        return Reply.of(text, True, counts)
+        return replace(response, cut_off=True)
     # The host's own back ends also return "", with no token counts, for an exception.
     is_the_hosts = type(lm).__module__.startswith("lmms_eval.")
     if raw is None or (not text and counts is None and is_the_hosts):
-        return Reply(NO_TEXT)
-    return Reply.of(text, False, counts)
+        return failure(NO_TEXT)
+    return response
 
 
 def _tokens_used(lm: Any, text: str | None, counts: Any) -> float:

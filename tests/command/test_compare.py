@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from command_line import mmad, mmad_json
 from made_runs import (
+    answered,
     box_run,
     official_answers,
     question_run,
@@ -11,8 +12,8 @@ from made_runs import (
     wrong_letter,
 )
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Model, score_question
 
 
 @pytest.fixture
@@ -94,7 +95,7 @@ def test_pairs_with_an_official_file_that_lacks_some_questions(tmp_path):
 def test_a_question_asked_twice_is_paired_in_order(files):
     run = question_run(1)
     first = run.records[0]
-    records = [score_question(replace(first, number=n), reply) for n, reply in enumerate("AB")]
+    records = [answered(replace(first, number=n), reply) for n, reply in enumerate("AB")]
     result = mmad_json(
         "compare", *files(replace(run, records=records), replace(run, records=records[::-1]))
     )

@@ -8,7 +8,7 @@ import pytest
 from command_line import mmad
 from made_runs import question_run, write_lines, write_records, write_samples
 
-from mmad_tasks.core.run import Model
+from mmad_tasks.core.identity import Model
 
 
 def start(*arguments, **options):

@@ -12,7 +12,7 @@ from made_roots import make_box_root, make_root, save_noise
 from PIL import Image
 
 from mmad_tasks.dataset import pins
-from mmad_tasks.dataset.task_files import TASK_FOLDER
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
 
 QUESTION = {
     "Question": "Any defect?",

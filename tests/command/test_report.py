@@ -6,18 +6,26 @@ from dataclasses import replace
 
 import lxml.html
 import pytest
-from made_runs import box_run, official_answers, question_run, run_info, write_answers, wrong_letter
+from made_runs import (
+    box_run,
+    official_answers,
+    question_run,
+    response,
+    run_info,
+    write_answers,
+    wrong_letter,
+)
 from PIL import Image
 
-from mmad_tasks.core.intervals import ci95
-from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Model, Run, score
-from mmad_tasks.runs.summary import run_metrics
 from mmad_tasks.command.report import write_report
-from mmad_tasks.evaluation.plan import Plan
-from mmad_tasks.runs.run_reading import read_runs
-from mmad_tasks.dataset.settings import read_settings
+from mmad_tasks.core.identity import Model
+from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.settings import read_settings
 from mmad_tasks.errors import log
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.kinds import kind_of
+from mmad_tasks.runs.run import Run
+from mmad_tasks.runs.run_reading import read_runs
 
 
 @pytest.fixture(autouse=True)
@@ -55,8 +63,8 @@ def table(page, title, n=0):
 
 def generated_run(protocol, reply):
     items = Plan(protocol, read_settings()).items
-    records = [score(item, reply(item), False, "pixels") for item in items]
-    return Run(run_info("generated", protocol, "", box_format="pixels"), records)
+    info, score = run_info("generated", protocol, box_format="pixels"), kind_of(protocol).score
+    return Run(info, [score(item, response(reply(item)), info) for item in items])
 
 
 def with_images(run, root, image, **saving):
@@ -76,7 +84,7 @@ def pictures(element):
 def test_each_run_has_its_headline_interval_and_signature(report):
     runs = [question_run(), question_run(skill=0.3, seed=1), box_run()]
     for run, card, decimals in zip(runs, report(*runs).find_class("headline"), "224", strict=True):
-        figures = [next(iter(run_metrics(run).values())), *ci95(run)]
+        figures = [next(iter(run.metrics.values())), *run.ci95]
         assert all(f"{figure:.{decimals}f}" in text(card) for figure in figures)
         assert run.info.signature in text(card)
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 from made_runs import box_run, question_run
 
-from mmad_tasks.core.run import Model, Run
 from mmad_tasks.command.report import write_report
+from mmad_tasks.core.identity import Model
+from mmad_tasks.runs.run import Run
 
 HOSTILE = '"></pre></script></title><script>window.ran=1</script><img src=x onerror=window.ran=1>'
 
@@ -63,7 +64,7 @@ def test_hostile_text_stays_text(visit):
         replace(r, image=f"{HOSTILE}/{r.image}", text=HOSTILE, options=r.options | {"A": HOSTILE})
         for r in run.records
     ]
-    tab = visit(Run(replace(run.info, task=HOSTILE, signature=HOSTILE), records), box_run())
+    tab = visit(Run(replace(run.info, task=HOSTILE, version=HOSTILE), records), box_run())
     assert tab.evaluate("window.ran") is None
     assert (tab.locator("script").count(), tab.locator("img").count()) == (1, 0)
     assert tab.locator("pre").first.inner_text() == HOSTILE + r"\x00\x1b\u202e\ud800"

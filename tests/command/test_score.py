@@ -14,9 +14,9 @@ from made_runs import (
     wrong_letter,
 )
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.questions.question import SUBTASKS
-from mmad_tasks.core.run import Model
 
 # The questions scored in the paper: normal and abnormal discrimination, then the other subtasks.
 PUBLISHED_COUNTS = {

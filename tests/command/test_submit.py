@@ -22,11 +22,12 @@ from made_runs import (
 )
 from markdown_it import MarkdownIt
 
-from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Model, Run
-from mmad_tasks.runs.summary import run_metrics
+from mmad_tasks.boxes.families import family_of
 from mmad_tasks.command.submit import write_bundle
+from mmad_tasks.core.identity import Model
+from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.dataset import pins
+from mmad_tasks.runs.run import Run
 from mmad_tasks.runs.run_reading import read_run
 
 COLUMNS = (
@@ -96,7 +97,7 @@ def official_table(entries):
 @pytest.mark.parametrize("circular", [False, True])
 def test_exports_score_the_same_by_the_official_rules_and_by_ours(submit, out, circular):
     run = uneven_run(Protocol(circular=circular))
-    files, accuracy = submit(run), run_metrics(run)["accuracy"]
+    files, accuracy = submit(run), run.metrics["accuracy"]
     expected = official_table(json.loads(files[ANSWERS]))
 
     header, *rows = csv.reader(files[ACCURACY].splitlines())
@@ -106,7 +107,7 @@ def test_exports_score_the_same_by_the_official_rules_and_by_ours(submit, out, c
         assert list(map(float, values)) == pytest.approx(expected[source])
     assert site_cells(files)[2:10] == [f"{x:.2f}" for x in expected["Average"][:8]]
     assert expected["Average"][7] == pytest.approx(accuracy)
-    assert run_metrics(read_run(out / ANSWERS))["accuracy"] == pytest.approx(accuracy)
+    assert read_run(out / ANSWERS).metrics["accuracy"] == pytest.approx(accuracy)
 
 
 def test_answers_are_in_the_stored_order_and_unanswered_ones_are_marked(submit):
@@ -209,17 +210,17 @@ def test_box_exports_score_the_same_when_painted_and_when_read_back(submit, out,
 
     monkeypatch.setenv("MMAD_DATA", str(write_manifest(run, out.parent / "root").parent))
     again = read_run(out / "predictions.jsonl")
-    assert run_metrics(again)["mask_iou"] == pytest.approx(summary["miou"])
+    assert again.metrics["mask_iou"] == pytest.approx(summary["miou"])
 
 
 def test_the_box_prompt_has_the_sentence_that_the_model_was_given(submit):
-    files = submit(box_run(4, model=Model(name="claude-opus-4", backend="openai")))
+    files = submit(box_run(4, box_hint=family_of("claude-opus-4").hint))
     assert "in pixels of the 504x504 image." in files["request.md"]
 
 
 def test_a_name_stays_text_everywhere(submit, out, capsys):
     model = Model(name=ODD_NAME, backend="openai", arguments={"system_prompt": "```\n# <b>"})
-    files = submit(question_run(model=model, task=ODD_NAME), scale="7|B")
+    files = submit(question_run(model=model, task=ODD_NAME), name=ODD_NAME, scale="7|B")
     shown = ODD_NAME.replace("\n", " ").replace("\x1b", "\\x1b")
     cells = site_cells(files)
     assert len(cells) == 16
@@ -249,7 +250,8 @@ def test_the_script_hands_the_run_back_to_the_host_without_keys(submit, out, tmp
         model=Model(name=name, backend="openai", arguments=arguments),
         settings={"MMAD_DATA": "/my data", "MMAD_BOX_SIZE": "official"},
         box_format="1000",
-        signature="task:mmad_bbox|encode:JPEG85",
+        encoding="JPEG",
+        encoding_quality="85",
         generation={"max_new_tokens": 64, "temperature": None, "until": []},
         limit=4,
         offset=2,

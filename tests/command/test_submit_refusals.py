@@ -1,11 +1,11 @@
 import pytest
 from made_runs import box_run, question_run, write_records
 
-from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Run
 from mmad_tasks.command.submit import bundle, write_bundle
-from mmad_tasks.runs.run_reading import read_run
+from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.errors import MMADError
+from mmad_tasks.runs.run import Run
+from mmad_tasks.runs.run_reading import read_run
 
 CIRCULAR = question_run(1, protocol=Protocol(circular=True))
 

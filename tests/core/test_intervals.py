@@ -10,9 +10,12 @@ import pytest
 from made_runs import box_run, question_run, wrong_letter
 from threadpoolctl import threadpool_limits
 
-from mmad_tasks.benchmark import intervals, metrics
+from mmad_tasks.core import intervals
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Run
+from mmad_tasks.questions import metrics
+from mmad_tasks.runs.run import Run
+
+BOXES, QUESTIONS = box_run(1).kind, question_run(1).kind
 
 
 def test_box_interval_is_the_normal_one_on_many_images():
@@ -20,7 +23,7 @@ def test_box_interval_is_the_normal_one_on_many_images():
     ious = [record.iou for record in run.records]
     margin = 1.96 * stdev(ious) / math.sqrt(len(ious))
     expected = (fmean(ious) - margin, fmean(ious) + margin)
-    assert intervals.ci95(run) == pytest.approx(expected, abs=margin / 10)
+    assert run.ci95 == pytest.approx(expected, abs=margin / 10)
 
 
 def test_an_images_questions_count_as_one_observation():
@@ -29,7 +32,7 @@ def test_an_images_questions_count_as_one_observation():
     run = question_run(
         1200, reply=lambda q: q.answer if right[int(q.image[-9:-4])] else wrong_letter(q)
     )
-    low, high = intervals.ci95(run)
+    low, high = run.ci95
     # An abnormal image weighs 4.5 / 7 / 800 in the headline, and a normal one 2.5 / 7 / 400.
     deviation = 50 * math.sqrt((4.5 / 7) ** 2 / 800 + (2.5 / 7) ** 2 / 400)
     assert high - low == pytest.approx(2 * 1.96 * deviation, rel=0.08)
@@ -37,12 +40,12 @@ def test_an_images_questions_count_as_one_observation():
 
 @pytest.mark.parametrize("run", [question_run(60), box_run(60)], ids=["questions", "boxes"])
 def test_interval_is_the_same_in_any_order_of_records(run):
-    assert intervals.ci95(run) == intervals.ci95(replace(run, records=run.records[::-1]))
+    assert run.ci95 == replace(run, records=run.records[::-1]).ci95
 
 
 def test_a_run_without_a_whole_question_has_no_interval():
     run = question_run(1, protocol=Protocol(circular=True))
-    assert all(map(math.isnan, intervals.ci95(Run(run.info, run.records[:1]))))
+    assert all(map(math.isnan, Run(run.info, run.records[:1]).ci95))
 
 
 def test_p_value_agrees_with_enumerating_every_swap():
@@ -52,8 +55,8 @@ def test_p_value_agrees_with_enumerating_every_swap():
         abs(np.dot(signs, gains)) >= abs(sum(gains)) - 1e-12
         for signs in itertools.product((-1, 1), repeat=10)
     )
-    tallies = (intervals.box_tally(records).by_image for records in (a, b))
-    overall = intervals.paired(*tallies, intervals.box_scores)[0]
+    tallies = (BOXES.tally([(r, r.iou) for r in records]).by_image for records in (a, b))
+    overall = intervals.paired(*tallies, BOXES.tally_scores)[0]
     assert 0.01 < exact < 0.9
     assert overall.p_value == pytest.approx(exact, abs=0.025)
 
@@ -81,7 +84,7 @@ def simulate(trials, images, gain):
         known_a, fresh, shared = rng.random((3, images)) < 0.5
         a, b = answers(known_a, 0), answers(np.where(shared, known_a, fresh), gain)
         (pair,) = intervals.paired(a, b, headline)
-        low, high = intervals.interval(a, metrics.headline)
+        low, high = intervals.interval(a, QUESTIONS.tally_scores)
         outcomes.append(
             [
                 low <= 50 <= high,

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -199,6 +200,9 @@ def test_dropped_download_resumes_where_it_stopped(hub):
 def test_garbled_member_is_fetched_again(hub):
     hub.faults["signed"] = [None, None, "garble"]
     require_and_read(FEW)
+    assert not hub.faults["signed"]  # The garbled reply was served,
+    ranges = Counter(request.range for request in hub.requests if request.route == "signed")
+    assert sorted(ranges.values())[-2:] == [1, 2]  # and only its range was asked for again.
 
 
 def test_lasting_fault_is_one_message_and_finished_images_are_kept(hub):

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from made_roots import make_root
 from PIL import Image
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.settings import read_settings
 from mmad_tasks.dataset import images
 from mmad_tasks.dataset.expert import ExpertMaps
+from mmad_tasks.dataset.roots import Root
+from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.plan import Plan
-from mmad_tasks.dataset.settings import read_settings
-from mmad_tasks.errors import MMADError
 
 
 def png(image, **options):
@@ -74,15 +76,16 @@ def test_a_bad_image_is_named(content, message):
 def test_each_picture_is_prepared_once_and_few_are_held(tmp_path, monkeypatch):
     monkeypatch.setenv("MMAD_DATA", str(make_root(tmp_path, images=400)))
     plan = Plan(Protocol(), read_settings())
-    reads, read = Counter(), plan.root.read
-    monkeypatch.setattr(plan.root, "read", lambda key: reads.update([key]) or read(key))
-    cache = PictureCache(plan)
-    cache.expect(plan.pictures(plan.items))
-    for item in plan.items:
-        for picture in plan.pictures([item]):
+    info = plan.describe(task="t", model=Model(name="m"), generation={"max_new_tokens": 1})
+    requests, reads, read = plan.requests(info), Counter(), Root.read
+    monkeypatch.setattr(Root, "read", lambda root, key: reads.update([key]) or read(root, key))
+    cache = PictureCache(plan.settings)
+    cache.expect(requests)
+    for request in requests:
+        for picture in request.pictures:
             assert cache.get(picture).image.size == (24, 16)
     assert (len(reads), set(reads.values())) == (412, {1})
-    cache.get(plan.pictures(plan.items)[1])
+    cache.get(requests[0].pictures[1])
     assert reads[plan.items[0].image] == 2
 
 

@@ -5,11 +5,12 @@ import json
 import pytest
 from made_roots import make_root
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.evaluation.plan import Plan
-from mmad_tasks.dataset.settings import read_settings
-from mmad_tasks.dataset.task_files import TASK_FOLDER, parse_protocol, protocol_of
+from mmad_tasks.core.settings import read_settings
 from mmad_tasks.errors import MMADError
+from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.evaluation.task_files import TASK_FOLDER, parse_protocol, protocol_of
 
 KEY = "DS-MVTec/nut/test/good/00000.png"
 
@@ -22,6 +23,10 @@ def questions(tmp_path, monkeypatch):
 
 def plan(task="mmad"):
     return Plan(protocol_of(task), read_settings())
+
+
+def described(task="mmad"):
+    return plan(task).describe(task=task, model=Model(name="m"))
 
 
 def test_every_task_file_is_named_for_its_task_and_differs_from_the_others():
@@ -60,7 +65,7 @@ def test_a_bad_protocol_is_explained(block, message):
 def test_a_bad_setting_lists_the_good_ones(name, value, good, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(MMADError, match=f"{name}='{value}'.*{good}"):
-        read_settings()
+        plan("mmad_bbox_demo").kind.start(described("mmad_bbox_demo"), read_settings())
 
 
 def test_sources_narrow_the_run_without_changing_a_question(questions, monkeypatch):
@@ -71,9 +76,7 @@ def test_sources_narrow_the_run_without_changing_a_question(questions, monkeypat
 
 def test_every_setting_that_can_move_a_score_moves_the_signature(questions, monkeypatch):
     def signatures():
-        return tuple(
-            plan(task).signature("t", 1, None) for task in ("mmad_knowledge", "mmad_bbox_demo")
-        )
+        return tuple(described(task).signature for task in ("mmad_knowledge", "mmad_bbox_demo"))
 
     seen = [signatures()]
     for name, value in {
@@ -94,9 +97,9 @@ def test_every_setting_that_can_move_a_score_moves_the_signature(questions, monk
     ("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-8", "\r\n"), ("utf-16", "\r\n")]
 )
 def test_a_file_as_windows_saves_it_is_the_same_data(encoding, newline, questions):
-    clean = plan()
+    clean, sha256 = plan(), described().data_sha256
     questions.write_text(questions.read_text(), encoding, newline=newline)
-    assert (plan().items, plan().hashes) == (clean.items, clean.hashes)
+    assert (plan().items, described().data_sha256) == (clean.items, sha256)
 
 
 def test_windows_separators_in_keys(questions):
@@ -110,7 +113,10 @@ def test_windows_separators_in_keys(questions):
     [
         (lambda entry: entry.pop("conversation"), "conversation: Field required"),
         (lambda entry: entry.update(random_templates=[]), "random_templates is missing or empty"),
-        (lambda entry: entry["conversation"][1].update(Answer="E"), "1: Answer 'E' is not one of"),
+        (
+            lambda entry: entry["conversation"][1].update(Answer="E"),
+            "1: the right answer 'E' is not one of",
+        ),
         (lambda entry: entry["conversation"][0].update(type="Other"), "type 'Other' is not one of"),
         (lambda entry: entry["conversation"][0].update(Options=["x"]), "0.Options"),
         (lambda entry: entry["conversation"][0].update(Options={"A": "x", "C": "y"}), "lettered"),

@@ -6,12 +6,17 @@ They also show that the host's own tasks behave as before.
 import importlib.metadata
 import inspect
 import json
+import sys
+from unittest.mock import Mock
 
 import pytest
-from live_runs import evaluate, run
+from live_runs import evaluate, run, task_manager
 from made_roots import save_noise
 from model_stand_in import Refused
 from PIL import Image, ImageFile
+
+from mmad_tasks.errors import MMADError
+from mmad_tasks.workarounds.internals import check_host
 
 TASK = """
 task: theirs
@@ -88,11 +93,33 @@ def test_the_host_stops_at_a_blank_line_encodes_each_time_and_recounts_usage(
 def test_the_host_does_not_pass_on_what_we_read_from_its_stack():
     from lmms_eval import evaluator
 
-    source = inspect.getsource(evaluator)
-    parameters = source[source.index("def evaluate(") :].partition("):")[0]
-    assert "lm," in parameters
-    assert "model_args" not in parameters
-    assert "evaluation_tracker" not in parameters
+    parameters = inspect.signature(evaluator.evaluate).parameters
+    assert "lm" in parameters
+    assert not {"model_args", "evaluation_tracker"} & set(parameters)
+
+
+def test_a_host_that_lacks_what_we_need_is_named_before_anything_is_asked(server, monkeypatch):
+    from lmms_eval import evaluator
+
+    monkeypatch.delattr("lmms_eval.models.model_utils.usage_metrics.is_budget_exceeded")
+    monkeypatch.setattr(evaluator, "evaluate", lambda lm, task_dict, cli_args: None)
+    check_host.cache_clear()
+    with pytest.raises(MMADError, match=r"response_cache of .*evaluate, .*\.is_budget_exceeded"):
+        evaluate(server, "mmad_demo")
+    assert not server.requests
+
+
+def test_the_hosts_command_is_left_as_it_was(server, root, monkeypatch, capsys):
+    import lmms_eval.__main__ as host
+
+    monkeypatch.setattr(host, "TaskManager", lambda *_, **__: task_manager())
+    monkeypatch.setattr(host, "eval_logger", Mock())  # It would replace the process's log.
+    flags = ["--model", "openai", "--model_args", server.arguments(), "--tasks", "mmad"]
+    monkeypatch.setattr(sys, "argv", ["lmms_eval", *flags])
+    make_table = host.make_table
+    host.cli_evaluate()
+    assert capsys.readouterr().out.split()[-2] == "Signature:"
+    assert host.make_table is make_table
 
 
 def test_the_host_deals_an_images_questions_to_different_ranks():

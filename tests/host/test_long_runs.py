@@ -1,14 +1,11 @@
-"""Resuming, failed requests, cut-off replies and secrets, in this process."""
+"""Failed requests, cut-off replies and secrets, in this process."""
 
-import errno
-import os
-import shutil
 import threading
 
 import pytest
-from live_runs import evaluate, scores, stored
+from live_runs import evaluate, scores, stored, unfinished
 from lmms_eval.models import get_model
-from made_roots import knows_the_answer
+from made_roots import failing_on, knows_the_answer, save_noise
 from model_stand_in import Refused
 
 from mmad_tasks.errors import MMADError
@@ -16,101 +13,9 @@ from mmad_tasks.errors import MMADError
 KEY = "sk-test-0123456789abcdefghij"
 
 
-def failing_on(text):
-    def model(request):
-        if text in request.question:
-            raise Refused(400, f"Bad day for {request.key}")
-        return knows_the_answer(request)
-
-    return model
-
-
 @pytest.fixture(autouse=True)
 def no_known_keys(monkeypatch):
     monkeypatch.setattr("mmad_tasks.secrets._known", set())
-
-
-def unfinished(folder):
-    return list(folder.rglob("unfinished_*"))
-
-
-@pytest.mark.parametrize("backend", ["openai", "async_openai"])
-def test_failed_requests_count_as_wrong_and_only_they_are_asked_again(
-    backend, server, large_root, tmp_path, notices, capsys
-):
-    server.model = failing_on("7, question 2")
-    results = evaluate(server, output=tmp_path, backend=backend)
-    assert (results["mmad"]["mmad"]["failed_requests"], scores(results)["no_answer"]) == (12, 2)
-    assert len(server.requests) == 600
-    assert "12 requests failed" in (printed := capsys.readouterr().out)
-    assert "Bad day" in printed
-
-    server.model, server.requests = knows_the_answer, []
-    results = evaluate(server, output=tmp_path, backend=backend, extra=",timeout=99")
-    assert (len(server.requests), scores(results)["accuracy"]) == (12, 100)
-    assert "reusing 588 saved replies" in notices.text
-    assert not unfinished(tmp_path)
-
-
-def test_a_finished_run_is_never_reused(server, root, tmp_path):
-    evaluate(server, output=tmp_path)
-    evaluate(server, output=tmp_path)
-    assert len(server.requests) == 80
-    assert len(list(tmp_path.rglob("*_records_*"))) == 2
-
-
-def test_a_finished_task_is_kept_until_the_whole_command_finishes(server, root, tmp_path):
-    server.model = lambda request: "A" if request.urls else failing_on("7, question 2")(request)
-    evaluate(server, "mmad,mmad_blind", tmp_path)
-    server.requests.clear()
-    evaluate(server, "mmad,mmad_blind", tmp_path)
-    assert len(server.requests) == 1
-
-
-@pytest.mark.parametrize("change", ["seed", "generation", "argument", "weights", "limit"])
-def test_saved_replies_are_not_reused_by_another_run(
-    change, server, root, tmp_path, monkeypatch, notices
-):
-    weights = tmp_path / "checkpoint" / "model.safetensors"
-    weights.parent.mkdir()
-    weights.write_text("old")
-    same = {"name": weights.parent, "output": weights.parent / "results"}
-    server.model = failing_on("7, question 2")
-    evaluate(server, **same)
-    server.requests.clear()
-    evaluate(server, **same)
-    assert len(server.requests) == 1
-
-    if change == "seed":
-        monkeypatch.setenv("MMAD_SEED", "1")
-    if change == "weights":
-        weights.write_text("new")
-    changed = {
-        "generation": {"gen_kwargs": "max_new_tokens=9"},
-        "argument": {"extra": ",enable_thinking_kwarg=True"},
-        "limit": {"limit": 40},
-    }
-    server.model, server.requests = knows_the_answer, []
-    evaluate(server, **same, **changed.get(change, {}))
-    assert len(server.requests) == 40
-    assert len(unfinished(tmp_path)) == 1  # The first run can still be finished.
-    assert "Not resuming from unfinished_mmad_" in notices.text
-
-
-def test_a_full_disk_stops_the_run_and_loses_only_the_last_round(
-    server, large_root, tmp_path, monkeypatch
-):
-    def fill_up(descriptor):
-        if len(server.requests) > 100:
-            os.ftruncate(descriptor, os.fstat(descriptor).st_size // 2)
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fill_up)
-        with pytest.raises(MMADError, match="No space left"):
-            evaluate(server, output=tmp_path)
-    assert scores(evaluate(server, output=tmp_path))["accuracy"] == 100
-    assert 600 < len(server.requests) <= 600 + 256
 
 
 def test_an_output_path_that_cannot_be_written_stops_before_any_request(server, root):
@@ -154,8 +59,9 @@ def test_the_cache_keeps_no_failure_and_remembers_a_cut_off(server, root, tmp_pa
     assert scores(evaluate(server, **cached))["no_answer"] == 20
     assert len(server.requests) == 8
 
-    monkeypatch.setenv("MMAD_MAX_PIXELS", "2000")  # The prompts' text stays the same.
-    assert scores(evaluate(server, **cached))["no_answer"] == 0
+    save_noise(root / "VisA/pcb/test/bad/00004.png", seed=99)  # The prompts' text stays the same.
+    assert scores(evaluate(server, **cached))["no_answer"] == 17.5
+    assert len(server.requests) == 8 + 5
 
 
 def test_a_cut_off_reply_is_no_guess_and_no_failure(server, root, tmp_path, capsys):
@@ -210,20 +116,13 @@ def test_the_servers_finish_reason_counts_below_our_limit(backend, server, root,
     assert results["mmad"]["mmad"]["failed_requests"] == 0
 
 
-def test_a_failure_stays_a_miss_when_the_cache_replays_its_log(server, root, tmp_path, monkeypatch):
+def test_a_failure_stays_a_miss_when_a_job_is_repeated(server, root, tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     server.model = failing_on("7, question 2")
     evaluate(server, use_cache=str(tmp_path))
     server.model, server.requests = knows_the_answer, []
     assert scores(evaluate(server, use_cache=str(tmp_path)))["accuracy"] == 100
     assert len(server.requests) == 1
-
-
-def test_the_cache_tells_dataset_roots_apart(server, root, tmp_path, monkeypatch):
-    evaluate(server, use_cache=str(tmp_path / "cache"))
-    monkeypatch.setenv("MMAD_DATA", str(shutil.copytree(root, tmp_path / "other")))
-    evaluate(server, use_cache=str(tmp_path / "cache"))
-    assert len(server.requests) == 80
 
 
 def test_a_later_task_that_only_fails_is_given_up_and_the_first_keeps_its_results(

@@ -1,8 +1,9 @@
-"""The host's back ends that cannot run here, as stand-ins with their module's name and habits."""
+"""The host's back ends whose models cannot run here: their real classes, with no model loaded."""
 
 import io
-import re
-from importlib.resources import files
+import signal
+from importlib.util import find_spec
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
@@ -13,64 +14,87 @@ from lmms_eval.api.model import lmms
 from PIL import Image
 
 from mmad_tasks.errors import MMADError
-from mmad_tasks.host import backends
+from mmad_tasks.models import host_back_end
+from mmad_tasks.workarounds import back_ends
 from mmad_tasks.workarounds.encoded_images import saving_quickly
 
 WORDS = SimpleNamespace(tokenize=str.split)
 LONG = "the rusty patch " * 6
 
 
-def backend(module, reply="A", **attributes):
-    def generate_until(self, requests):
-        self.calls.append(len(requests))
+class Own(lmms):
+    """A user's own back end."""
+
+    generate_until = loglikelihood = generate_until_multi_round = None
+
+
+def backend(name=None, reply="A", **attributes):
+    """`name` is a module and class of the host. Only its `generate_until` is replaced."""
+    lm = object.__new__(resolve_name(f"lmms_eval.models.{name}") if name else Own)
+    lmms.__init__(lm)
+    calls = []
+
+    def generate_until(requests):
+        calls.append(len(requests))
         return [reply] * len(requests)
 
-    members = {"loglikelihood": None, "generate_until_multi_round": None, "calls": []}
-    members |= {"generate_until": generate_until, "__module__": f"lmms_eval.models.{module}"}
-    return type("StandIn", (lmms,), members | attributes)()
+    vars(lm).update({"generate_until": generate_until, "calls": calls} | attributes)
+    return lm
 
 
 def test_every_back_end_that_we_name_exists():
-    source = (files("mmad_tasks") / "host/backends.py").read_text()
-    for name in {*backends.DROP_IMAGES, *re.findall(r'"((?:simple|chat)\.\w+)"', source)}:
-        assert (files("lmms_eval") / "models" / f"{name.replace('.', '/')}.py").is_file()
+    lists = [value for value in vars(back_ends).values() if isinstance(value, set)]
+    assert len(lists) == 4
+    for name in set().union(*lists):
+        assert find_spec(f"lmms_eval.models.{name}")
 
 
-def test_a_back_end_that_drops_an_image_is_pointed_to_0shot(root):
-    lm = backend("simple.fuyu")
+def test_a_back_end_that_drops_an_image_is_pointed_to_0shot(root, monkeypatch):
+    class Seen(Exception):
+        pass
+
+    def processor(images, **_):
+        raise Seen(len(images))
+
+    tokenizer = SimpleNamespace(encode=lambda text, **_: text)
+    parts = {"_tokenizer": tokenizer, "batch_size_per_gpu": 1, "_device": "cpu"}
+    lm = backend("simple.fuyu:Fuyu", processor=processor, **parts)
+    del lm.generate_until  # The real one runs as far as its processor.
     with pytest.raises(MMADError, match="mmad_0shot"):
         evaluate(lm)
-    assert not lm.calls
-    evaluate(lm, "mmad_0shot")
-    assert lm.calls == [40]
+    with pytest.raises(Seen, match="1"):
+        evaluate(lm, "mmad_0shot")
+    monkeypatch.setattr(back_ends, "DROP_IMAGES", set())
+    with pytest.raises(Seen, match="1"):  # Of the two images that it was given.
+        evaluate(lm)
 
 
 def test_an_argument_that_drops_the_images_is_refused(root):
     with pytest.raises(MMADError, match="interleave_visuals"):
-        evaluate(backend("simple.qwen2_vl", interleave_visuals=True))
+        evaluate(backend(interleave_visuals=True))
 
 
 @pytest.mark.parametrize(
     "reply", [None, "", "Error: CUDA out of memory", "[SAFETY_BLOCKED:finish_reason=3]"]
 )
 def test_failures_in_place_of_replies(reply, root):
-    with pytest.raises(MMADError, match="None of the first 40 requests succeeded"):
-        evaluate(backend("simple.llava_hf", reply))
+    with pytest.raises(MMADError, match="None of the first requests succeeded"):
+        evaluate(backend("simple.dummy:Dummy", reply))
 
 
 @pytest.mark.parametrize(
     ("module", "reply", "attributes", "cut_off"),
     [
-        ("simple.qwen3_vl", LONG, {"tokenizer": WORDS}, True),
-        ("simple.qwen3_vl", "rusty", {"tokenizer": WORDS}, False),
+        (None, LONG, {"tokenizer": WORDS}, True),
+        (None, "rusty", {"tokenizer": WORDS}, False),
         (
-            "chat.qwen3_vl",
+            "chat.huggingface:Huggingface",
             GenerationResult("rusty", TokenCounts(9, 18)),
-            {"tokenizer": WORDS},
+            {"_tokenizer": WORDS, "batch_size_per_gpu": 1},
             False,
         ),
-        ("chat.gemini", GenerationResult("rusty", TokenCounts(9, 1, 17)), {}, True),
-        ("chat.gemini", "[SAFETY_BLOCKED:finish_reason=FinishReason.MAX_TOKENS]", {}, True),
+        ("chat.gemini:Gemini", GenerationResult("rusty", TokenCounts(9, 1, 17)), {}, True),
+        ("chat.gemini:Gemini", "[SAFETY_BLOCKED:finish_reason=FinishReason.MAX_TOKENS]", {}, True),
     ],
 )
 def test_who_reached_the_limit(module, reply, attributes, cut_off, root, tmp_path):
@@ -82,62 +106,89 @@ def test_who_reached_the_limit(module, reply, attributes, cut_off, root, tmp_pat
 
 def test_vllms_own_larger_limit_is_the_one_recorded(root, tmp_path):
     client = SimpleNamespace(get_tokenizer=lambda: WORDS)
-    lm = backend("simple.vllm", LONG, max_new_tokens=4096, client=client)
+    lm = backend("simple.vllm:VLLM", LONG, max_new_tokens=4096, client=client)
     evaluate(lm, output=tmp_path, limit=1, gen_kwargs="max_new_tokens=18")
     header, (record,) = stored(tmp_path)
     assert (header["generation"]["max_new_tokens"], record["cut_off"]) == (4096, False)
 
 
 @pytest.mark.parametrize(
-    ("module", "batch_size", "calls"),
+    ("batch_size", "seconds", "calls"),
     [
-        ("simple.llava", 1, [55, 255, 255, 35]),
-        ("simple.llava", 130, [130, 470]),
-        ("simple.srt_api", 1, [600]),
+        (1, 0, [1, 4, 16, 64, 256, 256, 3]),
+        (130, 0, [130, 470]),
+        (1, 2, [1, 4, *[10] * 59, 5]),
+        (4, 30, [4] * 150),
     ],
 )
-def test_calls_hold_whole_images(module, batch_size, calls, large_root):
-    lm = backend(module, batch_size=batch_size)
+def test_rounds_are_sized_by_time(batch_size, seconds, calls, large_root, monkeypatch):
+    lm = backend(batch_size=batch_size)
+    monkeypatch.setattr(host_back_end, "monotonic", lambda: seconds * sum(lm.calls))
     evaluate(lm)
     assert lm.calls == calls
 
 
-def test_a_model_object_resumes_only_its_own_run(root, tmp_path):
-    def one_failure(self, requests):
-        self.calls.append(len(requests))
-        return ["A"] * (len(requests) - 1) + [None]
+def test_a_back_end_that_can_be_called_once_gets_all_tasks_in_that_call(root):
+    lm = backend(mcp_client=object())
+    evaluate(lm, "mmad,mmad_0shot")
+    assert lm.calls == [80]
 
-    def calls(**attributes):
-        lm = backend("simple.llava", generate_until=one_failure)
-        vars(lm).update(attributes)
+
+def test_a_model_object_resumes_only_its_own_run(large_root, tmp_path):
+    def asked(**attributes):
+        lm = backend(**attributes)
+        answer = lm.generate_until
+        lm.generate_until = lambda requests: [
+            None if "Image 7, question 2" in request.args[0] else reply
+            for request, reply in zip(requests, answer(requests), strict=True)
+        ]
         evaluate(lm, output=tmp_path)
-        return lm.calls
+        return sum(lm.calls)
 
-    assert [calls(thinking=on) for on in (False, True, False)] == [[40], [40], [1]]
-    assert [calls(weights=torch.nn.Linear(1, 1)) for _ in range(2)] == [[40], [40]]
+    assert [asked(thinking=on) for on in (False, True, False)] == [600, 600, 21]
+    weights = torch.nn.Linear(1, 1)
+    for holder in (weights, SimpleNamespace(model=weights), {"a": [lambda: weights.weight]}):
+        assert [asked(pipe=holder) for _ in range(2)] == [600, 600]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_waits_for_the_round_under_way(number, large_root, tmp_path):
+    lm = backend(batch_size=100)
+    answer = lm.generate_until
+    lm.generate_until = lambda requests: signal.raise_signal(number) or answer(requests)
+    previous = signal.signal(number, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            evaluate(lm, output=tmp_path)
+    finally:
+        assert signal.signal(number, previous) is signal.default_int_handler
+    lm.generate_until = answer
+    evaluate(lm, output=tmp_path)
+    assert (lm.calls[0], stored(tmp_path)[0]["reused"]["count"]) == (100, 100)
 
 
 def test_a_task_named_twice_or_an_empty_selection_is_refused(root, tmp_path):
     (tmp_path / "group.yaml").write_text("group: mine\ntask: [mmad]")
     with pytest.raises(MMADError, match="named twice"):
-        evaluate(backend("simple.llava"), "mine,mmad", folders=[tmp_path])
+        evaluate(backend(), "mine,mmad", folders=[tmp_path])
     with pytest.raises(MMADError, match="leave none of the 40"):
-        evaluate(backend("simple.llava"), offset=40)
+        evaluate(backend(), offset=40)
 
 
 def test_an_image_error_that_the_back_end_swallows_still_stops_the_run(root):
-    def swallowing(self, requests):
+    def swallowing(requests):
         for _, _, doc_to_visual, doc_id, task, split in (request.args for request in requests):
             try:
-                doc_to_visual(self.task_dict[task][split][doc_id])
+                doc_to_visual(lm.task_dict[task][split][doc_id])
             except Exception:
                 continue
         return ["A"] * len(requests)
 
     path = root / "VisA/pcb/test/bad/00004.png"
     path.write_bytes(path.read_bytes()[:600])
+    lm = backend(generate_until=swallowing)
     with pytest.raises(MMADError, match=r"00004\.png is damaged"):
-        evaluate(backend("simple.llava", generate_until=swallowing))
+        evaluate(lm)
 
 
 @pytest.mark.parametrize(
@@ -163,4 +214,4 @@ def test_a_back_end_that_changes_its_image_saves_the_change_and_spoils_no_other(
 )
 def test_flags_that_would_change_the_protocol_are_refused(flag, root):
     with pytest.raises(MMADError, match=f"does not take --{next(iter(flag))}"):
-        evaluate(backend("simple.llava"), **flag)
+        evaluate(backend(), **flag)

@@ -1,15 +1,16 @@
 """Real processes: exit statuses, kills and ranks."""
 
-import os
 import signal
 import socket
 import threading
 
 import pytest
-from live_runs import evaluate, run, start, stored
+from live_runs import evaluate, run, scores, start, stored
 from made_roots import knows_the_answer
 from model_stand_in import Refused
 from tiny_models import tiny_smolvlm
+
+from mmad_tasks.models.local.generation import Generator
 
 KEY = "sk-test-0123456789abcdefghij"
 
@@ -18,13 +19,13 @@ def openai(server, *more):
     return ("--model", "openai", "--model_args", server.arguments(), "--tasks", "mmad", *more)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
 def test_a_stopped_run_carries_on(stop, server, large_root, tmp_path):
     command = ("lmms_eval", *openai(server, "--output_path", "out"))
     process, once = start(*command, cwd=tmp_path), threading.Lock()
 
     def model(request):
-        if len(server.requests) >= 400 and once.acquire(blocking=False):
+        if len(server.requests) >= 300 and once.acquire(blocking=False):
             process.send_signal(stop)
         return knows_the_answer(request)
 
@@ -32,12 +33,11 @@ def test_a_stopped_run_carries_on(stop, server, large_root, tmp_path):
     process.communicate(timeout=300)
     assert process.returncode != 0
 
-    server.requests.clear()
-    status, printed = run(*command, cwd=tmp_path)
-    assert (status, len(server.requests)) == (0, 290)
-    assert "reusing 310 saved replies" in printed
-    assert "accuracy 100.00 from 600 replies" in printed
-    assert printed.splitlines()[-3].startswith("Signature: task:mmad|v:1|")  # Ours comes last.
+    answered, server.requests = len(server.requests), []
+    results = evaluate(server, output=tmp_path / "out")
+    reused = stored(tmp_path)[0]["reused"]["count"]
+    assert answered - (256 if stop == signal.SIGKILL else 0) <= reused <= answered < 600
+    assert (len(server.requests), scores(results)["accuracy"]) == (600 - reused + 20, 100)
 
 
 def test_failed_requests_give_results_and_a_failing_status_but_no_key(server, root, tmp_path):
@@ -53,6 +53,7 @@ def test_failed_requests_give_results_and_a_failing_status_but_no_key(server, ro
     ]
     status, printed = run("lmms_eval", *arguments, "--output_path", "out", cwd=tmp_path)
     assert (status, "5 requests failed" in printed) == (1, True)
+    assert printed.splitlines()[-3].startswith("Signature: task:mmad|")  # Ours comes last.
     texts = [path.read_text() for path in (tmp_path / "out").rglob("*.json*")]
     assert len(texts) == 4  # Results, samples, records and the saved replies.
     assert not [text for text in (printed, *texts) if KEY[:12] in text]
@@ -99,14 +100,19 @@ def test_ranks_give_one_process_s_records_and_resume_with_another_count(root, tm
 
     launch_into("2", ranks=2)
 
-    # One process is interrupted after its first round; three finish the run.
+    # One process is interrupted after its second batch; three finish the run.
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mmad_tasks.evaluation.asking.FIRST_CHUNK", 10)
-        patch.setattr(os, "fsync", interrupt_once_written)
+        patch.setattr(Generator, "replies", interrupted_after(2, Generator.replies))
         evaluate("mmad_hf", output=tmp_path / "3", model_args=model, **settings)
     assert "reusing 10 saved replies" in launch_into("3", ranks=3)
 
 
-def interrupt_once_written(descriptor):
-    if os.fstat(descriptor).st_size:
-        raise KeyboardInterrupt
+def interrupted_after(calls, function):
+    left = iter(range(calls))
+
+    def limited(*arguments):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return function(*arguments)
+
+    return limited

@@ -164,7 +164,7 @@ def test_a_record_is_enough_to_score_again(server, root, tmp_path):
     server.model = lambda request: reply
     results = evaluate(server, output=tmp_path, gen_kwargs="max_new_tokens=99")
     header, records = stored(tmp_path)
-    assert (header["mmad_format"], header["records"]) == (1, 40)
+    assert (header["mmad_format"], header["records"]) == (2, 40)
     assert header["signature"] == results["mmad"]["mmad"]["signature"]
     assert header["generation"]["until"] == []
     record, entries = records[1], json.loads((root / "mmad.json").read_text())

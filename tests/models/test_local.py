@@ -13,9 +13,8 @@ from lmms_eval.api.instance import Instance
 from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from mmad_tasks.errors import MMADError, log
+from mmad_tasks.errors import MMADError, log, notice_once
 from mmad_tasks.models.local import MMADHF
-from mmad_tasks.models.local.generation import warn_once
 from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
 from mmad_tasks.models.local.sharing import MAX_GROUP, PROVEN
 
@@ -127,7 +126,7 @@ def load(checkpoint):
 
 @pytest.fixture
 def warnings(monkeypatch):
-    warn_once.cache_clear()
+    notice_once.cache_clear()
     messages = []
     monkeypatch.setattr(log, "warning", messages.append)
     return messages

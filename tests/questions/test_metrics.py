@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made_runs import answered
 
-from mmad_tasks.benchmark import metrics
+from mmad_tasks.questions import metrics
+from mmad_tasks.questions.kind import Questions
 from mmad_tasks.questions.question import SUBTASK_OF_TYPE, SUBTASKS, Question, all_rotations
-from mmad_tasks.core.run import score_question
 
 
 def question(folder, normal, question_type, n=0):
@@ -25,7 +26,7 @@ def question(folder, normal, question_type, n=0):
 
 
 def records_of(rows):
-    return [score_question(question(*row[:3], n), row[3]) for n, row in enumerate(rows)]
+    return [answered(question(*row[:3], n), row[3]) for n, row in enumerate(rows)]
 
 
 def plain_subtask_score(rows, subtask):
@@ -67,7 +68,7 @@ def test_scores_equal_a_plain_computation(rows):
         "no_answer": 100 * mean(not row[3] for row in rows),
         "coverage": 100 * len(rows) / 39_670,
     }
-    scores = metrics.question_metrics(records_of(rows))
+    scores = Questions().result(records_of(rows)).metrics
     assert {name: scores[name] for name in expected} == pytest.approx(expected, nan_ok=True)
 
 
@@ -78,22 +79,24 @@ def test_detection_metrics_are_averaged_over_sources():
     # VisA: 3 hits, 1 miss, 2 false alarms of 5. GoodsAD: no alarm at all, so no precision.
     rows = detections("VisA", False, "AAAB") + detections("VisA", True, [*"AAAB", ""])
     rows += detections("GoodsAD", False, "BB") + detections("GoodsAD", True, "A")
-    scores = metrics.question_metrics(records_of(rows))
+    scores = Questions().result(records_of(rows)).metrics
     expected = {"recall": 37.5, "precision": 60, "f1": 100 / 3, "overkill": 20, "miss": 62.5}
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
 def test_a_circular_question_counts_only_if_every_rotation_is_right():
     first, second, third = (all_rotations(question("VisA", 0, TYPE, n)) for n in range(3))
-    records = [score_question(shown, shown.answer) for shown in first]
-    records += [score_question(shown, "A") for shown in second]
-    records += [score_question(third[0], "A")]  # --limit ended here.
-    scores = metrics.question_metrics(records)
+    records = [answered(shown, shown.answer) for shown in first]
+    records += [answered(shown, "A") for shown in second]
+    records += [answered(third[0], "A")]  # --limit ended here.
+    scores = Questions().result(records).metrics
     assert (scores["accuracy"], scores["rotation_mean"]) == (50, 75)
     assert scores["coverage"] == 100 * 2 / 39_670
 
 
 TYPE = "Defect Analysis"
+# The paper's normal and abnormal images. Some tables lack a few, which the official script dropped.
+IMAGES = ((465, 1226), (573, 992), (943, 1198), (1269, 1631))
 
 
 def test_the_authors_tables_add_up_our_way(real_data):
@@ -104,9 +107,10 @@ def test_the_authors_tables_add_up_our_way(real_data):
         counts = np.ones((4, 8, 2))
         for n, row in enumerate(sources):
             abnormal = float(row["Recall"])
-            normal = 2 * float(row["Anomaly Detection"]) - abnormal
+            false_alarms = abnormal * IMAGES[n][1] * (100 / float(row["Precision"]) - 1)
+            normal = 100 - false_alarms / IMAGES[n][0]
             others = [float(row[column]) for column in list(SUBTASKS.values())[1:]]
             counts[n, :, 0] = np.array([normal, abnormal, *others]) / 100
         expected = [float(average[column]) for column in SUBTASKS.values()]
-        assert metrics.subtask_scores(counts) == pytest.approx(expected)
-        assert metrics.headline(counts) == pytest.approx(float(average["Average"]))
+        assert metrics.subtask_scores(counts) == pytest.approx(expected, abs=0.05)
+        assert metrics.headline(counts) == pytest.approx(float(average["Average"]), abs=0.01)

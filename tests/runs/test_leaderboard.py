@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from made_runs import FULL_BOXES, FULL_QUESTIONS, box_run, question_run
+from made_runs import FULL_BOXES, FULL_QUESTIONS, box_run, image_key, question_run
 
-from mmad_tasks.runs.leaderboard import standing
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.run import Model, Run
-from mmad_tasks.dataset.task_files import protocol_of
+from mmad_tasks.evaluation.task_files import protocol_of
+from mmad_tasks.runs.leaderboard import standing
+from mmad_tasks.runs.run import Run
 
 MAIN_TRACK = ("main", "1", "full")
 
@@ -49,7 +50,7 @@ def test_the_protocol_decides_whatever_the_task_is_called(full, task, expected, 
 def test_a_limit_that_cuts_nothing_and_other_training_data_stay_on_the_main_track(full):
     settings = {"MMAD_SEED": "stored", "MMAD_MAX_PIXELS": "4096"}
     judged = judge(full, "other-industrial", settings=settings, limit=50_000)
-    assert (*cells(judged), judged.images, judged.questions) == (*MAIN_TRACK, 7934, 39_670)
+    assert (*cells(judged), judged.images, judged.units) == (*MAIN_TRACK, 7934, 39_670)
 
 
 def test_one_question_short_is_a_subset(full):
@@ -72,14 +73,14 @@ def test_fewer_sources_or_subtasks_are_partial(keep, absent):
 
 
 def test_rotations_do_not_add_to_coverage():
-    assert judge(question_run(24, protocol=Protocol(circular=True))).questions == 120
+    assert judge(question_run(24, protocol=Protocol(circular=True))).units == 120
 
 
 def test_what_the_run_cannot_prove_is_reported(full):
     prompted = Model(name="m", backend="openai", arguments={"system_prompt": "Pills are round."})
     assert cells(judge(full, model=prompted)) == ("reported", "1", "full")
     assert cells(judge(full, pinned_data=False)) == ("reported", "1", "full")
-    official = judge(full, pinned_data=False, model=Model(name="m"), data_sha256=None)
+    official = judge(full, pinned_data=False, origin="official", data_sha256=None)
     assert cells(official) == ("reported", "undisclosed", "full")
     assert len(official.reasons) == 1
 
@@ -94,6 +95,6 @@ def test_every_missed_rule_is_named_and_the_weightiest_decides(full):
 def test_boxes_are_judged_by_their_own_count():
     run = box_run(4)
     assert judge(run).reasons == ["It covers 4 of the 5,076 images."]
-    whole = [replace(run.records[n % 4], iou=0) for n in range(FULL_BOXES)]
+    whole = [replace(run.records[0], image=image_key(n)) for n in range(FULL_BOXES)]
     judged = judge(Run(run.info, whole))
     assert (*cells(judged), judged.reasons) == ("main", "retrieved", "full", [])

@@ -13,8 +13,8 @@ from made_runs import (
     write_manifest,
 )
 
-from mmad_tasks.runs.run_reading import read_run
 from mmad_tasks.errors import MMADError
+from mmad_tasks.runs.run_reading import read_run
 
 RUN, BOXES = question_run(4), box_run(4)
 
@@ -76,8 +76,8 @@ def test_an_image_may_ask_a_question_twice(tmp_path):
     ("entry", "cause"),
     [
         (official_answers(RUN)[1], "a duplicate of entry 2"),
-        (answer("A") | {"question_type": "Other"}, "question_type 'Other'"),
-        (answer("A") | {"correct_answer": "D"}, "correct_answer 'D'"),
+        (answer("A") | {"question_type": "Other"}, "the question type 'Other'"),
+        (answer("A") | {"correct_answer": "D"}, "the right answer 'D'"),
         (answer("A") | {"question": {}}, "question.text: Field required"),
         (answer(["A"]), "gpt_answer"),
     ],

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 from made_runs import box_run, question_run, write_lines, write_records, write_samples
 
-from mmad_tasks.core.run import Model
+from mmad_tasks.core.identity import Model
+from mmad_tasks.errors import MMADError, log
 from mmad_tasks.runs import run_reading
 from mmad_tasks.runs.run_reading import read_run, read_runs
-from mmad_tasks.errors import MMADError, log
 
 RUN = question_run(12)
 LATER = "2027-03-01T00:00:00+00:00"
@@ -59,7 +59,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 def test_stored_verdicts_and_versions_are_replaced(tmp_path, write):
     stale = replace(
         RUN,
-        info=replace(RUN.info, signature=RUN.info.signature.rpartition(":")[0] + ":0"),
+        info=replace(RUN.info, readers={"matcher": 0}),
         records=[replace(record, letter="D", correct=True) for record in RUN.records],
     )
     assert read_run(write(stale, tmp_path)) == RUN
@@ -151,11 +151,14 @@ def test_a_file_cut_between_lines_is_scored_with_a_notice(tmp_path, write, notic
         (lambda rows: rows[:1], "line 1: the run has 60 records, but the file holds 0"),
         (lambda rows: [*rows, rows[3] | {"number": 9}], "but the file holds 61"),
         (lambda rows: rows[1:], "line 1: not the start of an MMAD run"),
-        (lambda rows: rows[0].update(mmad_format=2), "line 1: the file has format 2"),
+        (lambda rows: rows[0].update(mmad_format=3), "line 1: the file has format 3"),
         (lambda rows: rows[0].update(model=None), "line 1: model"),
-        (lambda rows: rows[2].update(reply=["A"]), "line 3: reply must be text"),
-        (lambda rows: rows[2].update(answer="F"), "line 3: answer"),
-        (lambda rows: rows[2].update(question_type="Other"), "line 3: 'Other' is not a type"),
+        (lambda rows: rows[2].update(reply=["A"]), "line 3: reply: Input should be a valid string"),
+        (lambda rows: rows[2].update(answer="F"), "line 3: the right answer"),
+        (
+            lambda rows: rows[2].update(question_type="Other"),
+            "line 3: the question type 'Other' is not",
+        ),
         (lambda rows: rows[2].__delitem__("reply"), "line 3: reply is missing"),
         (lambda rows: rows[2].__delitem__("image"), "line 3: image: Field required"),
     ],
@@ -176,7 +179,7 @@ def test_a_bad_records_file_is_refused_with_line_and_cause(tmp_path, change, mes
 )
 def test_a_bad_box_file_is_refused(tmp_path, line, change):
     path = rewrite(write_records(box_run(2), tmp_path), lambda rows: rows[line - 1].update(change))
-    assert f"{path}, line {line}" in error_of(path)
+    assert str(path) in error_of(path) and f"line {line}" in error_of(path)
 
 
 def test_a_samples_log_without_its_first_line_says_so(tmp_path):

@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
-from mmad_tasks.boxes.metrics import THRESHOLDS, grouped, overlap_metrics
 from mmad_tasks.boxes.iou import mask_iou
-from mmad_tasks.core.image_keys import in_table_order, source_of
-from mmad_tasks.core.run import BoxRecord
-from mmad_tasks.runs.summary import full_category
+from mmad_tasks.boxes.metrics import THRESHOLDS, grouped, overlap_metrics
+from mmad_tasks.boxes.query import BoxRecord
 from mmad_tasks.command.report.entry import Entry
+from mmad_tasks.core.image_keys import full_category, in_table_order, source_of
 
 FOUND_FROM = max(THRESHOLDS)
 

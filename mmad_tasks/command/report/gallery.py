@@ -7,14 +7,15 @@ from itertools import islice
 
 from more_itertools import interleave_longest, map_reduce
 
-from mmad_tasks.boxes.formats import Size
-from mmad_tasks.core.image_keys import category_of, is_normal, source_of
-from mmad_tasks.questions.question import DISCRIMINATION
-from mmad_tasks.core.run import Box, BoxRecord, Record
-from mmad_tasks.core.reply_text import is_failure
+from mmad_tasks.boxes.query import Box, BoxRecord
 from mmad_tasks.command.report import boxes
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.command.report.pictures import Pictures, load_pictures
+from mmad_tasks.core.image_keys import category_of, is_normal, source_of
+from mmad_tasks.core.request import Size
+from mmad_tasks.questions.question import DISCRIMINATION, QuestionRecord
+
+Record = QuestionRecord | BoxRecord
 
 _BOXES_DRAWN = 100  # A model that repeats itself can write thousands.
 
@@ -26,7 +27,7 @@ class Card:
 
     @property
     def request_failed(self) -> bool:
-        return is_failure(self.record.reply)
+        return bool(self.record.failure)
 
     def outline(self, drawn: Sequence[Box]) -> str:
         """An SVG path around the boxes, in the query's original pixels."""

@@ -9,15 +9,15 @@ from more_itertools import first, map_reduce
 
 from mmad_tasks import secrets
 from mmad_tasks.boxes.metrics import THRESHOLDS
-from mmad_tasks.questions.metrics import DETECTION_METRICS
-from mmad_tasks.core.run import Run
-from mmad_tasks.runs.summary import SHORT_NAMES
-from mmad_tasks.core.terminal import number, printable
 from mmad_tasks.command.report import boxes, gallery, published, questions
 from mmad_tasks.command.report.entry import Entry
+from mmad_tasks.core.terminal import number, printable
+from mmad_tasks.core.writing import write_whole
 from mmad_tasks.dataset import pins
-from mmad_tasks.runs.run_files import write_whole
 from mmad_tasks.errors import log
+from mmad_tasks.questions.metrics import DETECTION_METRICS
+from mmad_tasks.questions.question import SHORT_NAMES
+from mmad_tasks.runs.run import Run
 
 # The gallery's limits keep the page under 15 MB: 160 cards, each with two pictures of at most
 # 32 kB once encoded, and texts and outlines of under 25 kB.
@@ -29,7 +29,7 @@ def write_report(runs: list[Run], output: Path) -> None:
     secrets.remember([run.info.model.arguments for run in runs])
     entries = [Entry(n, run) for n, run in enumerate(runs, start=1)]
     by_kind = map_reduce(entries, lambda entry: entry.kind)
-    scored = [entry for entry in entries if entry.kind != "probe"]
+    scored = [entry for entry in entries if entry.run.kind.is_a_score]
     cards = max(1, CARDS // max(1, len(scored)))
     samples = [gallery.sample(entry, cards) for entry in scored]
     for sample in samples:

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from mmad_tasks.boxes.formats import Size
-from mmad_tasks.core.run import RunInfo
+from mmad_tasks.core.request import Size
+from mmad_tasks.core.settings import read_settings
 from mmad_tasks.dataset import images
-from mmad_tasks.evaluation.plan import root_for
-from mmad_tasks.dataset.roots import Root
-from mmad_tasks.dataset.settings import read_settings
+from mmad_tasks.dataset.roots import Root, root_for
 from mmad_tasks.errors import MMADError
+from mmad_tasks.runs.run import RunInfo
 
 _MAX_PIXELS = 480 * 480
 _MAX_BYTES = 24_000
@@ -38,7 +37,7 @@ def load_pictures(info: RunInfo, keys: Sequence[str]) -> Pictures:
     stored = info.settings.get("MMAD_DATA")
     location = read_settings().data or (Path(stored) if stored else None)
     try:
-        root = root_for(info.protocol, location)
+        root = root_for(info.protocol.dataset, location)
     except MMADError as error:
         return Pictures({}, dict.fromkeys(keys, str(error)))
     with ThreadPoolExecutor(_THREADS) as pool:

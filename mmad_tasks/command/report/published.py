@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
-from mmad_tasks.runs.leaderboard import MAIN, standing
-from mmad_tasks.core.run import Run
 from mmad_tasks.command.report.entry import Entry
 from mmad_tasks.dataset import pins
+from mmad_tasks.runs.leaderboard import MAIN, standing
+from mmad_tasks.runs.run import Run
 
 # From a run's protocol and shots on the leaderboard to its `group` in the CSV files, and a title.
 _GROUPS = {
@@ -55,17 +55,17 @@ def _group_of(entry: Entry) -> tuple[tuple[str, str] | None, list[str]]:
     if entry.generated:
         return None, ["It is a demo on generated parts."]
     info, protocol = entry.run.info, entry.run.info.protocol
-    pin = pins.PINS[pins.annotation_name(protocol.asks)]
-    if "shots:unknown" in info.signature:
+    pin = pins.PINS[entry.run.kind.annotations]
+    if not info.shots_known:
         return None, ["The file's name does not say how many references it had."]
     # Published rows come from the official runners, so their files are judged like live runs.
-    trusted = replace(info, model=replace(info.model, backend=info.model.backend or "official"))
+    trusted = replace(info, origin="live")
     place = standing(
         Run(trusted, entry.run.records), pinned_data=info.data_sha256 in (pin.sha256, None)
     )
     # A group stands for one departure from the main track. An expert also counts as `knowledge`.
     alike = place.coverage == "full" and len(place.reasons) <= 1 and not protocol.expert
-    group = _GROUPS.get((protocol.asks, place.protocol, place.shots)) if alike else None
+    group = _GROUPS.get((entry.kind, place.protocol, place.shots)) if alike else None
     return group, place.reasons or ["The published results have one similar reference."]
 
 

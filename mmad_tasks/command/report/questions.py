@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from more_itertools import map_reduce
 
-from mmad_tasks.benchmark import metrics
-from mmad_tasks.core.run import QuestionRecord
-from mmad_tasks.runs.summary import full_category, source_table
 from mmad_tasks.command.report.entry import Entry
+from mmad_tasks.core.image_keys import full_category
+from mmad_tasks.questions import metrics
+from mmad_tasks.questions.question import QuestionRecord
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def analyse(entry: Entry) -> QuestionFigures:
     tally = metrics.tally(judged)
     return QuestionFigures(
         entry,
-        by_source=source_table(records),
+        by_source=metrics.source_table(tally),
         categories=_categories(judged),
         detection=dict(
             zip(tally.sources, metrics.detection_scores(tally.total).tolist(), strict=True)

@@ -5,11 +5,11 @@ import re
 
 import yaml
 
-from mmad_tasks.runs.leaderboard import MAIN
-from mmad_tasks.questions.question import DISCRIMINATION, SUBTASKS
+from mmad_tasks.command.submit.submission import Contents, Submission
 from mmad_tasks.core.terminal import number, printable
-from mmad_tasks.command.submit.submission import Submission
 from mmad_tasks.dataset import pins
+from mmad_tasks.questions.question import DISCRIMINATION, SUBTASKS
+from mmad_tasks.runs.leaderboard import MAIN
 
 _ABSENT = "—"
 _EVIDENCE = "[Source](FILL-IN-LINK)"
@@ -25,8 +25,8 @@ def markdown_text(text: object) -> str:
 def table_row(submission: Submission) -> str:
     """11 cells for the main table, or 16 for the additional one."""
     standing = submission.standing
-    scores = [submission.scores[subtask] for subtask in SUBTASKS]
-    accuracy = number(submission.scores["accuracy"])
+    scores = [submission.run.metrics[subtask] for subtask in SUBTASKS]
+    accuracy = number(submission.run.metrics["accuracy"])
     cells = [
         markdown_text(submission.name),
         markdown_text(submission.scale) or _ABSENT,
@@ -48,24 +48,20 @@ def table_row(submission: Submission) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def model_index(submission: Submission) -> str:
+def model_index(submission: Submission, contents: Contents) -> str:
     """The `model-index` block for the front matter of a Hugging Face model card."""
-    boxes, reasons = submission.asks_boxes, submission.standing.reasons
-    dataset = {
-        "type": pins.HUB_REPO,
-        "name": "MMAD-BBox" if boxes else "MMAD",
-        "config": submission.run.info.task,
-    }
-    if reasons:  # The card shows the name, and a departure must not pass unseen.
+    run = submission.run
+    dataset = {"type": pins.HUB_REPO, "name": contents.benchmark, "config": run.info.task}
+    if reasons := submission.standing.reasons:  # A departure must not pass unseen on the card.
         dataset["name"] += f" ({' '.join(reasons)})"
-    if submission.pin and not boxes:  # The box manifest is not on the Hub.
-        dataset["revision"] = submission.pin.revision
+    if contents.hub_revision:
+        dataset["revision"] = contents.hub_revision
     result = {
-        "task": {"type": "object-detection" if boxes else "visual-question-answering"},
+        "task": {"type": contents.hub_task},
         "dataset": dataset,
         "metrics": [
-            {"type": name, "value": round(value, 4 if boxes else 2)}
-            for name, value in submission.scores.items()
+            {"type": name, "value": round(value, run.kind.decimals)}
+            for name, value in run.metrics.items()
             if not math.isnan(value)
         ],
     }
@@ -74,7 +70,7 @@ def model_index(submission: Submission) -> str:
 
 
 def _tasks(submission: Submission) -> str:
-    present = [subtask for subtask in SUBTASKS if not math.isnan(submission.scores[subtask])]
+    present = [subtask for subtask in SUBTASKS if not math.isnan(submission.run.metrics[subtask])]
     if present == [DISCRIMINATION]:
         return "binary"
     return {1: "1 task", 7: "seven tasks"}.get(len(present), f"{len(present)} tasks")
@@ -83,7 +79,7 @@ def _tasks(submission: Submission) -> str:
 def _extent(submission: Submission) -> str:
     if submission.pin and submission.standing.coverage == "full":
         return "Full MMAD"
-    return f"{submission.standing.images:,} images / {submission.standing.questions:,} questions"
+    return f"{submission.standing.images:,} images / {submission.standing.units:,} questions"
 
 
 def _model_type(submission: Submission) -> str:

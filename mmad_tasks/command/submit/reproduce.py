@@ -1,19 +1,16 @@
 """The shell command that repeats a run."""
 
 import json
-import re
 import shlex
 from typing import Any
 
 from mmad_tasks import secrets
-from mmad_tasks.core.run import RunInfo
-from mmad_tasks.dataset.task_files import TASK_FOLDER
-
-_IMAGE_ENCODING = re.compile(r"\|encode:(?P<format>[A-Z]+)(?P<quality>\d*)")
+from mmad_tasks.evaluation.task_files import TASK_FOLDER
+from mmad_tasks.runs.run import RunInfo
 
 
 def reproduce_script(info: RunInfo) -> str:
-    if not info.model.backend:
+    if not info.is_live:
         return "# FILL IN: the command of the official runner that wrote the file.\n"
     notes = "".join(f"# {note}\n" for note in _notes(info))
     variables = [shlex.quote(f"{name}={value}") for name, value in _variables(info).items()]
@@ -23,10 +20,11 @@ def reproduce_script(info: RunInfo) -> str:
 
 
 def _variables(info: RunInfo) -> dict[str, str]:
-    variables = info.settings | {"MMAD_BOX_FORMAT": info.box_format or ""}
-    if encoding := _IMAGE_ENCODING.search(info.signature):
-        variables["LMMS_IMAGE_ENCODE_FORMAT"] = encoding["format"]
-        variables["LMMS_IMAGE_JPEG_QUALITY"] = encoding["quality"]
+    variables = info.settings | {
+        "MMAD_BOX_FORMAT": info.box_format or "",
+        "LMMS_IMAGE_ENCODE_FORMAT": info.encoding or "",
+        "LMMS_IMAGE_JPEG_QUALITY": info.encoding_quality,
+    }
     return {name: value for name, value in variables.items() if value}
 
 

@@ -1,16 +1,16 @@
 """A run together with what its author says about it."""
 
 import re
-from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 from mmad_tasks import secrets
-from mmad_tasks.runs.leaderboard import TRAINED_ON, Standing, standing
-from mmad_tasks.core.run import Model, Run
-from mmad_tasks.runs.summary import run_metrics
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.terminal import printable
 from mmad_tasks.dataset import pins
 from mmad_tasks.errors import MMADError
+from mmad_tasks.runs.leaderboard import TRAINED_ON, Standing, standing
+from mmad_tasks.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -21,16 +21,25 @@ class Submission:
     trained_on: str
     pin: pins.Pin | None  # None unless the run is known to be on the pinned annotation file.
     standing: Standing
-    scores: dict[str, float]
 
-    @property
-    def asks_boxes(self) -> bool:
-        return self.run.info.protocol.asks == "boxes"
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """The part of a bundle that depends on the kind of task."""
+
+    benchmark: str
+    hub_task: str
+    hub_revision: str | None = None
+    scores: dict[str, float]  # Under the names that the request gives them.
+    attachments: dict[str, str]
+    verdict: str
+    row: str = ""
+    unanswered: Counter[str] = field(default_factory=Counter)
 
 
 def make_submission(run: Run, trained_on: str, name: str | None, scale: str | None) -> Submission:
     info = run.info
-    if info.protocol.dataset != "mmad":
+    if info.protocol.generated:
         raise MMADError(
             f"{printable(info.task)} runs on generated images, so this {info.protocol.dataset} has "
             "no MMAD score to submit. Run the task mmad or mmad_bbox."
@@ -38,7 +47,7 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
     if trained_on not in TRAINED_ON:
         raise MMADError(f"--trained-on must be one of {', '.join(TRAINED_ON)}.")
 
-    pin = pins.PINS[pins.annotation_name(info.protocol.asks)]
+    pin = pins.PINS[run.kind.annotations]
     pinned = info.data_sha256 == pin.sha256
     judged = standing(run, trained_on, pinned_data=pinned)
     if not judged.images:
@@ -48,20 +57,17 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
     secrets.remember(info.model.arguments)
     model = Model(**secrets.redact(vars(info.model)))
     info = replace(info, model=model, generation=secrets.redact(info.generation))
+    without_owner = re.sub(
+        r"^[\w./-]+/(?=[\w.-]+$)", "", model.short_name
+    )  # As the runners name it.
     return Submission(
         run=Run(info, run.records),
-        name=_one_line(name or "") or _one_line(_without_folders(model.name)) or "Unnamed model",
+        name=_one_line(name or "") or _one_line(without_owner) or "Unnamed model",
         scale=_one_line(scale or ""),
         trained_on=trained_on,
         pin=pin if pinned else None,
         standing=judged,
-        scores=run_metrics(run),
     )
-
-
-def _without_folders(name: str) -> str:
-    """The last part of a Hub id or a path, which is what the official runners call a model."""
-    return PurePosixPath(name).name if re.fullmatch(r"[\w./~-]+", name) else name
 
 
 def _one_line(text: str) -> str:

@@ -4,8 +4,14 @@ import os
 from pathlib import Path
 
 from mmad_tasks.dataset import pins
+from mmad_tasks.dataset.generated import generated_root
 from mmad_tasks.dataset.roots.local_root import Root
 from mmad_tasks.errors import MMADError
+
+
+def root_for(dataset: str, location: Path | None) -> Root:
+    """The root of a protocol's dataset. A generated one ignores MMAD_DATA."""
+    return open_root(location if dataset == "mmad" else Path(generated_root(dataset).name))
 
 
 def open_root(location: Path | None) -> Root:

@@ -8,7 +8,6 @@ Whole files lie in the Hub cache, where other tools find them too. The assets ca
 """
 
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +21,7 @@ from huggingface_hub.utils.sha import sha_fileobj
 from more_itertools import map_reduce
 from tqdm.contrib.concurrent import thread_map
 
+from mmad_tasks.core.writing import write_whole
 from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.roots import hub_client
 from mmad_tasks.dataset.roots.local_root import (
@@ -128,7 +128,7 @@ class HubRoot(Root):
 
         def fetch_member(key: str) -> None:
             remote, member = downloads.members[key]
-            self._save(self.folder / key, remote.read(member))
+            write_whole(self.folder / key, remote.read(member))
 
         if downloads.members:
             thread_map(
@@ -149,7 +149,7 @@ class HubRoot(Root):
             path.resolve().unlink()  # The content, which would otherwise be linked to again.
             path.unlink(missing_ok=True)
             raise Unusable(f"the copy of {name} was deleted, being {reason}") from None
-        self._save(self._mark(name, path), b"")
+        write_whole(self._mark(name, path), b"")
         return path
 
     def _download(self, name: str) -> Path:
@@ -160,7 +160,7 @@ class HubRoot(Root):
             mark.unlink()
         if name != pins.BOXES:
             return hub_client.download(name)
-        self._save(self._boxes, hub_client.download_boxes())
+        write_whole(self._boxes, hub_client.download_boxes())
         return self._boxes
 
     def _cached(self, name: str) -> Path | None:
@@ -176,13 +176,6 @@ class HubRoot(Root):
         # With the size in its name, a mark does not vouch for a copy that was cut short. The
         # file's time is left out, as copying a cache to a cluster changes it.
         return self._assets / "verified" / f"{name}-{pins.PINS[name].sha256}-{path.stat().st_size}"
-
-    def _save(self, path: Path, content: bytes) -> None:
-        """Write a file whole or not at all, since readers take no lock."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self._assets / f"{uuid.uuid4().hex}.incomplete"
-        partial.write_bytes(content)
-        partial.replace(path)
 
 
 def _downloads_for(keys: Iterable[str]) -> _Downloads:

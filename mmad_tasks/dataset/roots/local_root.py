@@ -65,6 +65,11 @@ class Root:
     def has(self, key: str) -> bool:
         return not self._unusable([key])
 
+    def size(self, key: str) -> int:
+        """The bytes of a file that has been required."""
+        path, member = self._find(checked_key(key))
+        return member.file_size if member else path.stat().st_size
+
     def read(self, key: str) -> bytes:
         """Safe from several threads and processes."""
         with self.open(key) as file:

@@ -3,7 +3,6 @@
 import copy
 import re
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 import torch
@@ -11,17 +10,12 @@ from lmms_eval.api.instance import GenerationResult, TokenCounts
 from more_itertools import always_iterable
 from transformers import GenerationConfig, StoppingCriteriaList
 
-from mmad_tasks.errors import log
+from mmad_tasks.errors import notice_once
 
 DEFAULT_MAX_NEW_TOKENS = 4096  # As in the host's own transformers back end.
 GREEDY = {"do_sample": False, "temperature": None, "top_p": None, "top_k": None}
 KNOWN_SETTINGS = GenerationConfig().to_dict().keys()
 REASONING_TAG = re.compile("think|thought|reason|answer|channel", re.IGNORECASE)
-
-
-@cache
-def warn_once(message: str) -> None:
-    log.warning(message)
 
 
 def is_token_by_token(gen_kwargs: Mapping[str, Any]) -> bool:
@@ -32,7 +26,7 @@ def is_token_by_token(gen_kwargs: Mapping[str, Any]) -> bool:
 def generate_arguments(gen_kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """As in the host's back ends, a temperature decides whether to sample."""
     if unknown := gen_kwargs.keys() - KNOWN_SETTINGS - {"until"}:
-        warn_once(f"mmad_hf ignores the generation settings {', '.join(sorted(unknown))}.")
+        notice_once(f"mmad_hf ignores the generation settings {', '.join(sorted(unknown))}.")
     given = {k: v for k, v in gen_kwargs.items() if k in KNOWN_SETTINGS and v is not None}
     arguments = {"max_new_tokens": DEFAULT_MAX_NEW_TOKENS, "num_beams": 1, **given}
     if "temperature" in given:

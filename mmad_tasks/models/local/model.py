@@ -11,18 +11,19 @@ from accelerate import Accelerator
 from lmms_eval.api.instance import GenerationResult, Instance
 from lmms_eval.api.model import lmms
 from lmms_eval.protocol import ChatMessages
-from more_itertools import chunked
+from more_itertools import chunked, flatten
 from tqdm import tqdm
 
-from mmad_tasks.errors import MMADError
+from mmad_tasks.errors import MMADError, notice_once
 from mmad_tasks.models.local.cpu import tune_for_cpu
-from mmad_tasks.models.local.generation import Generator, is_token_by_token, warn_once
+from mmad_tasks.models.local.generation import Generator, is_token_by_token
 from mmad_tasks.models.local.loading import load_model, load_processor, usable_device
 from mmad_tasks.models.local.pieces import Messages, Prompt, Splitter
 from mmad_tasks.models.local.sharing import MAX_GROUP, Sharing, obstacle
 from mmad_tasks.models.local.vision import bytes_per_image_token
 from mmad_tasks.workarounds.call_stack import clear_errors
 
+Asked = tuple[Messages, dict[str, Any]]  # In the host's form, with its generation settings.
 Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
 
 
@@ -62,7 +63,7 @@ class MMADHF(lmms):
         self._rank = int(os.environ.get("RANK", 0))
         self._world_size = int(os.environ.get("WORLD_SIZE", 1))
         if self._world_size > 1 and (device or device_map):
-            warn_once("mmad_hf ignores device and device_map: each process has its own device.")
+            notice_once("mmad_hf ignores device and device_map: each process has its own device.")
             device = device_map = None
         self.device = usable_device(self.accelerator.device if device is None else device)
 
@@ -85,19 +86,26 @@ class MMADHF(lmms):
         half = cache_gib * 2**30 / 2
         self.sharing = Sharing(self.model, self.device, half)
         if reason := obstacle(self.model):
-            warn_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
+            notice_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
         else:
             tune_for_cpu(self.model)
             self.splitter = Splitter(self.processor, half / bytes_per_image_token(self.model))
 
-    @torch.inference_mode()
+    def replies(self, asked: Iterable[Asked]) -> Iterator[list[GenerationResult]]:
+        """Each batch's replies, in the order of the requests, which are read one batch ahead."""
+        for inputs, gen_kwargs in _one_ahead(self._batches(asked)):
+            with torch.inference_mode():
+                replies = self.generator.replies(inputs, gen_kwargs)
+            yield replies
+
     def generate_until(self, requests: list[Instance]) -> list[GenerationResult]:
-        replies: list[GenerationResult] = []
-        with tqdm(total=len(requests), desc="mmad_hf", leave=False, disable=self.rank > 0) as bar:
-            for inputs, gen_kwargs in _one_ahead(self._batches(requests)):
-                replies += self.generator.replies(inputs, gen_kwargs)
-                bar.update(len(replies) - bar.n)
-        return replies
+        """For the host's own tasks."""
+        asked = (
+            (doc_to_messages(self.task_dict[task][split][doc_id]), gen_kwargs)
+            for _, doc_to_messages, gen_kwargs, doc_id, task, split in (x.args for x in requests)
+        )
+        replies = flatten(self.replies(asked))
+        return list(tqdm(replies, "mmad_hf", len(requests), leave=False, disable=self.rank > 0))
 
     @clear_errors()
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
@@ -112,19 +120,17 @@ class MMADHF(lmms):
         del self.generator, self.sharing, self.splitter
         super().clean()
 
-    def _batches(self, requests: list[Instance]) -> Iterator[Batch]:
+    def _batches(self, asked: Iterable[Asked]) -> Iterator[Batch]:
         """Only neighbours are batched, so replies come in the order of the requests."""
-        for gen_kwargs, run in groupby(requests, lambda request: request.args[2]):
-            prompts = map(self._prompt, run)
+        for gen_kwargs, run in groupby(asked, lambda request: request[1]):
+            prompts = (self._prompt(*request) for request in run)
             for shares, alike in groupby(prompts, lambda prompt: isinstance(prompt, Prompt)):
                 for inputs in self._shared(alike) if shares else self._plain(alike):
                     yield inputs, gen_kwargs
 
-    def _prompt(self, request: Instance) -> Any:
+    def _prompt(self, messages: Messages, gen_kwargs: dict[str, Any]) -> Any:
         """A `Prompt` if the request can share, or else its messages."""
-        _, doc_to_messages, gen_kwargs, doc_id, task, split = request.args
-        doc = self.task_dict[task][split][doc_id]
-        messages = ChatMessages(messages=doc_to_messages(doc)).to_hf_messages()
+        messages = ChatMessages(messages=messages).to_hf_messages()
         if self.splitter and is_token_by_token(gen_kwargs):
             return self.splitter.split(messages) or messages
         return messages

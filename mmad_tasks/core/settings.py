@@ -4,13 +4,14 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.core.image_keys import SOURCES
 from mmad_tasks.errors import MMADError
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A field's variable is its name in capitals, after MMAD_."""
+
     data: Path | None
     sources: tuple[str, ...]  # Empty for all.
     seed: int | str
@@ -21,19 +22,16 @@ class Settings:
 
 
 def read_settings() -> Settings:
-    box_format = _text("MMAD_BOX_FORMAT") or "auto"
-    if box_format not in ("auto", *FORMATS):
-        raise _bad("MMAD_BOX_FORMAT", f"one of auto, {', '.join(FORMATS)}")
     sources = {name.strip() for name in _text("MMAD_SOURCES").split(",")} - {""}
     if not sources <= set(SOURCES):
-        raise _bad("MMAD_SOURCES", f"a comma-separated part of {', '.join(SOURCES)}")
+        raise bad_setting("MMAD_SOURCES", f"a comma-separated part of {', '.join(SOURCES)}")
     return Settings(
         data=_path("MMAD_DATA"),
         sources=tuple(name for name in SOURCES if name in sources and sources != set(SOURCES)),
         seed=_number("MMAD_SEED", 0, least=0, word="stored"),
         max_pixels=int(_number("MMAD_MAX_PIXELS", 1_048_576, least=1024)),
         box_size=_number("MMAD_BOX_SIZE", 512, least=28, word="official"),
-        box_format=box_format,
+        box_format=_text("MMAD_BOX_FORMAT") or "auto",
         expert_maps=_path("MMAD_EXPERT_MAPS"),
     )
 
@@ -52,9 +50,9 @@ def _number(name: str, default: int, least: int, word: str = "") -> int | str:
         return word
     if not text.isdecimal() or len(text) > 20 or int(text) < least:
         either = f", or `{word}`" if word else ""
-        raise _bad(name, f"a whole number from {least}{either} (the default is {default})")
+        raise bad_setting(name, f"a whole number from {least}{either} (the default is {default})")
     return int(text)
 
 
-def _bad(name: str, good: str) -> MMADError:
+def bad_setting(name: str, good: str) -> MMADError:
     return MMADError(f"{name}={_text(name)!r} is not valid. Set it to {good}.")

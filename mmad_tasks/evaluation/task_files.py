@@ -6,8 +6,9 @@ from typing import Any
 import yaml
 
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.dataset.json_files import validated
+from mmad_tasks.dataset.json_files import naming, validated
 from mmad_tasks.errors import MMADError
+from mmad_tasks.kinds import kind_of
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the folder inside the package; a checkout has it beside the package.
@@ -26,4 +27,8 @@ def protocol_of(task: str) -> Protocol:
 
 
 def parse_protocol(task: str, block: Any) -> Protocol:
-    return validated(Protocol, block or {}, f"The protocol of the task {task}")
+    where = f"The protocol of the task {task}"
+    protocol = validated(Protocol, block or {}, where)
+    with naming(where):
+        kind_of(protocol).check(protocol)
+    return protocol

@@ -1,0 +1,21 @@
+"""From what a back end returned to a response that is safe to store."""
+
+import re
+
+from mmad_tasks import secrets
+from mmad_tasks.core.request import Response
+
+_REJECTION = re.compile(r"Error code: (?:400|413|422)\b|\[SAFETY_BLOCKED")
+# Some servers answer 400 when the account is at fault, which says nothing about the request.
+_ACCOUNT = re.compile(r"quota|credit|billing|balance|api.key|rate.limit", re.IGNORECASE)
+
+
+def storable(text: str) -> str:
+    """Without a key, or a lone surrogate, which would stop the host from saving its logs."""
+    return secrets.without_known_keys(text).encode(errors="replace").decode()
+
+
+def failure(message: str) -> Response:
+    rejected = _REJECTION.search(message) and not _ACCOUNT.search(message)
+    reply = secrets.redact(storable(message))
+    return Response(reply=reply, failure="rejected" if rejected else "failed")

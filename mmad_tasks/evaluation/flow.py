@@ -1,0 +1,70 @@
+"""The one way from a task to its score: plan, ask, score, save."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from mmad_tasks.core.request import Request
+from mmad_tasks.evaluation.asker import Asker
+from mmad_tasks.evaluation.asking import Asking
+from mmad_tasks.evaluation.picture_cache import PictureCache
+from mmad_tasks.evaluation.plan import Job, Plan
+from mmad_tasks.evaluation.resuming import resume
+from mmad_tasks.evaluation.saved_replies import SavedReplies, Storage
+from mmad_tasks.runs.run import Run, RunInfo
+from mmad_tasks.runs.run_files import write_run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    requests: list[Request]  # One for each record.
+    path: Path | None  # Of its records file.
+
+
+def evaluate(
+    tasks: Sequence[tuple[Plan, RunInfo]], asker: Asker, storage: Storage
+) -> list[Outcome]:
+    """The tasks are asked together, so that a request which they share is asked once."""
+    with closing(PictureCache(tasks[0][0].settings)) as pictures:
+        asking = Asking(asker, pictures)
+
+        # Plan
+        jobs = [_job(plan, info) for plan, info in tasks]
+        requests = [request for job in jobs for request in job.requests]
+        asker.check(max(len(request.pictures) for request in requests))
+
+        # Ask
+        saved = SavedReplies(storage, jobs[0].info, pictures)
+        responses, reused = resume({job.info.task: job for job in jobs}, saved, asking)
+        responses = asking.ask_all(requests, known=responses, save=saved.add)
+
+    # Score
+    date = datetime.now(timezone.utc).isoformat()
+    versions = {name: version(name) for name in ("mmad-tasks", "lmms-eval", "transformers")}
+    runs = []
+    for job in jobs:
+        info = replace(
+            job.info,
+            generation=asker.in_effect(job.info.generation),
+            reused=reused.of(job.requests),
+            date=date,
+            versions=versions,
+        )
+        score = job.plan.kind.score
+        runs.append(Run(info, [score(x.item, responses[x], info) for x in job.requests]))
+
+    # Save
+    folder = storage.folder if storage.writes else None
+    paths = [folder and write_run(run, folder, storage.stamp) for run in runs]
+    if not any(run.failures for run in runs):
+        saved.discard()  # The checkpoint behind a name may change before the next run.
+    return list(map(Outcome, runs, (job.requests for job in jobs), paths))
+
+
+def _job(plan: Plan, info: RunInfo) -> Job:
+    info = plan.kind.start(info, plan.settings)
+    return Job(plan, info, plan.requests(info))

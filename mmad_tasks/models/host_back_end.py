@@ -1,0 +1,71 @@
+"""Asking one of the host's back ends. They answer only whole lists, so we ask in rounds."""
+
+import copy
+import itertools
+from time import monotonic
+from typing import Any
+
+from lmms_eval.api.instance import Instance
+
+from mmad_tasks.core.request import Generation, Request
+from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
+from mmad_tasks.evaluation.picture_cache import PictureCache
+from mmad_tasks.evaluation.processes import holding_signals
+from mmad_tasks.models import ranks
+from mmad_tasks.models.messages import host_messages, images_of
+from mmad_tasks.models.pace import Pace
+from mmad_tasks.workarounds import back_ends
+
+
+class HostBackEnd(Asker):
+    def __init__(self, lm: Any) -> None:
+        self.lm = lm
+        self.interleaves = not lm.is_simple
+        self.width = back_ends.width(lm)
+        self.asks_again = back_ends.allows_many_calls(lm)
+        self._pace = Pace(self.width)
+        self._numbers = itertools.count()
+
+    def check(self, images: int) -> None:
+        back_ends.check_images(self.lm, images)
+
+    def in_effect(self, generation: Generation) -> Generation:
+        return back_ends.generation_in_effect(self.lm, generation)
+
+    def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
+        with back_ends.adjusted(self.lm), back_ends.short_usage_history() as fold_usage:
+            while True:
+                requests = self._take(queue)
+                asked = ranks.padded(requests) if back_ends.needs_equal_calls(self.lm) else requests
+                if not asked:
+                    return
+                with holding_signals():
+                    start = monotonic()
+                    instances = [self._instance(request, pictures) for request in asked]
+                    responses = back_ends.ask(self.lm, instances, asked)
+                    if pictures.error:
+                        raise pictures.error
+                    self._pace.note(sum(not x.failure for x in responses), monotonic() - start)
+                    arrived(dict(zip(requests, responses, strict=False)))  # Not the padding.
+                fold_usage()
+
+    def _take(self, queue: Queue) -> list[Request]:
+        requests: list[Request] = []
+        while queue and (len(requests) < self._pace.size or not self.asks_again):
+            requests += queue.popleft()
+        if self.asks_again and (beyond := requests[self._pace.size :]):
+            queue.appendleft(beyond)
+            del requests[self._pace.size :]
+        return requests
+
+    def _instance(self, request: Request, pictures: PictureCache) -> Instance:
+        number = next(self._numbers)
+        generation = copy.deepcopy(request.generation)  # Back ends change it.
+        middle = (
+            (lambda _: host_messages(request, pictures), generation)
+            if self.interleaves
+            else (generation, lambda _: images_of(request, pictures))
+        )
+        metadata = {"task": request.task, "doc_id": number, "repeats": 1, "split": "test"}
+        arguments = (request.text, *middle, number, request.task, "test")
+        return Instance("generate_until", arguments, idx=0, metadata=metadata)

@@ -1,0 +1,90 @@
+"""A run: one task's records, what it knows about itself, and what they add up to."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from mmad_tasks.core.identity import Identity
+from mmad_tasks.core.intervals import interval
+from mmad_tasks.core.kind import Kind, Result
+from mmad_tasks.kinds import kind_of
+
+# A larger share of rejected requests points to a fault of the set-up, not of the requests.
+MOST_REJECTED = 0.01
+
+
+@dataclass(frozen=True)
+class Reused:
+    """The replies that an earlier attempt or the cache gave, and when they had arrived."""
+
+    count: int
+    first: str
+    last: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo(Identity):
+    """A run's identity, and the circumstances that cannot move its score."""
+
+    settings: dict[str, str] = field(default_factory=dict)  # The MMAD_ variables that applied.
+    date: str = ""  # When it ended, in ISO 8601 and UTC.
+    versions: dict[str, str] = field(default_factory=dict)
+    reused: Reused | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    info: RunInfo
+    records: Sequence[Any]  # Of the type that its kind makes.
+
+    @property
+    def kind(self) -> Kind[Any, Any]:
+        return kind_of(self.info.protocol)
+
+    @cached_property
+    def result(self) -> Result:
+        return self.kind.result(self.records)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.result.metrics
+
+    @cached_property
+    def counted(self) -> dict[str, tuple[Any, float]]:
+        """Its whole questions or its images, sorted so that the records' order cannot matter."""
+        return dict(sorted(self.kind.counted(self.records).items()))
+
+    @cached_property
+    def ci95(self) -> tuple[float, float]:
+        tally = self.kind.tally(list(self.counted.values()))
+        return interval(tally.by_image, self.kind.tally_scores)
+
+    @cached_property
+    def rejected(self) -> list[Any]:
+        """The records that the server refused for good. They leave the run finished."""
+        rejected = [record for record in self.records if record.failure == "rejected"]
+        return rejected if len(rejected) <= MOST_REJECTED * len(self.records) else []
+
+    @cached_property
+    def failures(self) -> Counter[str]:
+        """The messages of the requests that are still to be answered."""
+        failures = ("failed",) if self.rejected else ("failed", "rejected")
+        return Counter(record.reply for record in self.records if record.failure in failures)
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """What `mmad score --json` prints."""
+        return {
+            **self.metrics,
+            "ci95": self.ci95,
+            "signature": self.info.signature,
+            "task": self.info.task,
+            "model": self.info.model.name,
+            "replies": len(self.records),
+            "failed_requests": self.failures.total(),
+            "rejected_requests": len(self.rejected),
+            "reused_replies": self.info.reused.count if self.info.reused else 0,
+            **self.result.breakdowns,
+        }

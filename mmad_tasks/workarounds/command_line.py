@@ -1,0 +1,71 @@
+"""What the host's command lacks: our tasks, a true exit status, and room for our summary."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from mmad_tasks import secrets
+from mmad_tasks.workarounds.call_stack import host_frame
+
+
+@functools.cache
+def add_task_folder(folder: Path) -> None:
+    """Tasks have no entry point. This patch stays, for every TaskManager that is built later."""
+    from lmms_eval.tasks import TaskManager
+
+    initialize = TaskManager.initialize_tasks
+
+    @functools.wraps(initialize)
+    def with_ours(self: Any, include_path: Any = None, include_defaults: bool = True) -> Any:
+        ours = initialize(self, str(folder), False) if include_defaults else {}
+        return ours | initialize(self, include_path, include_defaults)
+
+    TaskManager.initialize_tasks = with_ours
+
+
+@contextmanager
+def noting_success(is_success: Callable[[Any], bool]) -> Iterator[list[bool]]:
+    """Yields whether each evaluation succeeded. The host logs an exception and exits with 0."""
+    import lmms_eval.__main__ as host
+
+    evaluate = host.cli_evaluate_single
+    succeeded: list[bool] = []
+
+    def noting(args: Any) -> Any:
+        secrets.remember(vars(args))  # A --config file may have brought more.
+        succeeded.append(False)
+        results, samples = evaluate(args)
+        succeeded[-1] = is_success(results)
+        return results, samples
+
+    with patch.object(host, "cli_evaluate_single", noting):
+        yield succeeded
+
+
+def print_last(results: dict[str, Any], text: str) -> None:
+    """On the command line, the text follows the host's tables of these results."""
+    if not (frame := host_frame("cli_evaluate")):
+        print(text)
+        return
+    names = frame.f_globals
+    if not isinstance(names["make_table"], _Tables):
+        names["make_table"] = _Tables(names)
+    names["make_table"].waiting[id(results)] = text
+
+
+class _Tables:
+    """Stands in for `make_table` until every text has been printed."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._names, self._make_table = names, names["make_table"]
+        self.waiting: dict[int, str] = {}
+
+    def __call__(self, results: dict[str, Any], column: str = "results") -> str:
+        is_last = column == "groups" or "groups" not in results
+        text = self.waiting.pop(id(results), "") if is_last else ""
+        if not self.waiting:
+            self._names["make_table"] = self._make_table
+        return self._make_table(results, column) + text

@@ -1,0 +1,65 @@
+"""What release 0.1.0 stored still opens, and its tasks still send the same."""
+
+import json
+import shutil
+
+import pytest
+from command_line import mmad, mmad_json
+from live_runs import evaluate, stored, unfinished
+from made_roots import knows_the_answer
+from release_0_1 import make
+
+SENT = json.loads((make.HERE / "sent.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def as_it_was(server, tmp_path, monkeypatch):
+    for name, value in make.variables(tmp_path, server).items():
+        monkeypatch.setenv(name, value)
+    shutil.copytree(make.HERE / "out", tmp_path / "out")
+
+
+@pytest.mark.parametrize("simple", [False, True], ids=["chat", "simple"])
+def test_every_task_sends_the_same_text_and_pixels(simple, server):
+    server.model = lambda request: "A"
+    tasks = [name for name in SENT if " " not in name]
+    evaluate("openai", ",".join(tasks), model_args=make.ARGUMENTS, force_simple=simple)
+    before = {digest for task in tasks for digest in SENT[task + " simple" * simple].split()}
+    assert set(map(make.sent, server.requests)) == before
+
+
+@pytest.mark.parametrize("file", ["records", "samples"])
+def test_its_runs_open(file, tmp_path):
+    (path,) = tmp_path.rglob(f"*_{file}_mmad.jsonl")
+    header, records = stored(tmp_path)
+    scores = mmad_json("score", path)
+    assert (scores["replies"], scores["failed_requests"], scores["no_answer"]) == (40, 1, 5)
+    assert scores["signature"].startswith(header["signature"].removesuffix("matcher:1"))
+    assert sum(record["correct"] for record in records) == 30
+    assert "1 replies were cut off" in mmad("score", path).out
+
+    (path,) = tmp_path.rglob(f"*_{file}_mmad_bbox.jsonl")
+    (record,) = stored(tmp_path, "mmad_bbox")[1]
+    assert mmad_json("score", path)["mask_iou"] == record["iou"] > 0.9
+    mmad("submit", path, "-o", tmp_path / "bundle", "--trained-on", "none")
+    assert "on a grid from 0 to 1000" in (tmp_path / "bundle/request.md").read_text()
+
+
+@pytest.mark.parametrize("same_model", [True, False])
+def test_its_unfinished_run_resumes(same_model, server, tmp_path):
+    def model(request):
+        if request.question == "Image 7, question 2?":
+            return knows_the_answer(request)
+        return make.model(request) if same_model else "Hole."
+
+    server.model = model
+    evaluate("openai", "mmad", tmp_path / "out", model_args=make.ARGUMENTS)
+    names = [path.name[:-23] for path in unfinished(tmp_path)]
+    if same_model:
+        assert (len(server.requests), stored(tmp_path)[0]["reused"]["count"]) == (20 + 1, 39)
+        assert sum(record["correct"] for record in stored(tmp_path)[1]) == 31
+        assert names == ["unfinished_mmad_bbox"]
+        assert "holds 2 runs" in mmad("score", tmp_path / "out").err  # Questions, and boxes.
+    else:
+        assert sum(record["correct"] for record in stored(tmp_path)[1]) == 1
+        assert len(names) == 2
