@@ -1,5 +1,6 @@
 """Running the host from tests: in this process, which is quick, or as a real one."""
 
+import gc
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ def task_manager(*folders):
     """Without the host's own tasks, which take seconds to index."""
     from lmms_eval.tasks import TaskManager
 
+    gc.freeze()  # The host collects garbage after each run, which would scan all that it imported.
     return TaskManager(include_path=[str(TASK_FOLDER), *map(str, folders)], include_defaults=False)
 
 
