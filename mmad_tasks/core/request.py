@@ -55,13 +55,14 @@ class Request:
     item: Item = field(compare=False)
     prompt: Prompt = field(compare=False)
     generation: Generation = field(compare=False)
+    system: str = field(default="", compare=False)  # The system message, if there is one.
     # What is asked. The token limit stands apart, since a reply may hold under another.
     key: str = field(init=False)
     limit: int = field(init=False)
 
     def __post_init__(self) -> None:
         asked = [self.item.image, self.prompt, self.generation | {"max_new_tokens": None}]
-        object.__setattr__(self, "key", digest(asked))
+        object.__setattr__(self, "key", digest([*asked, self.system] if self.system else asked))
         object.__setattr__(self, "limit", self.generation["max_new_tokens"])
 
     @property

@@ -16,7 +16,8 @@ def host_messages(request: Request, pictures: PictureCache) -> list[dict[str, An
         else {"type": "image", "url": _image(part, pictures)}
         for part in request.prompt
     ]
-    return [{"role": "user", "content": content}]
+    system = {"role": "system", "content": [{"type": "text", "text": request.system}]}
+    return [system] * bool(request.system) + [{"role": "user", "content": content}]
 
 
 def images_of(request: Request, pictures: PictureCache) -> list[Image.Image]:
