@@ -107,6 +107,18 @@ def tiny_llava(folder: Path) -> Path:
     return _save(folder, config, processor)
 
 
+def with_lora(model, **settings):
+    """An adapter on every linear layer, the vision tower's too, as if it had been trained."""
+    from peft import LoraConfig, get_peft_model
+
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        lora = LoraConfig(
+            r=2, lora_alpha=2, target_modules="all-linear", init_lora_weights=False, **settings
+        )
+        return get_peft_model(model, lora)
+
+
 def _smol(folder, config_class, processor_class, image_processor_class, **parts):
     tokenizer = _tokenizer(
         image_token="<image>",

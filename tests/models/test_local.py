@@ -1,135 +1,18 @@
 """mmad_hf gives the replies of one plain `generate` call a question, with less work."""
 
-import functools
-import json
 import shutil
 
-import numpy as np
 import pytest
-import tiny_models
 import torch
 from accelerate import cpu_offload
-from lmms_eval.api.instance import Instance
+from local_prompts import PROMPTS, QUERY, QUESTIONS, anonymous, ask, calls, generate, request
 from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from mmad_tasks.errors import MMADError, log, notice_once
+from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
 from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
 from mmad_tasks.models.local.sharing import MAX_GROUP, PROVEN
-
-BUILDERS = {
-    "idefics3": tiny_models.tiny_smolvlm,
-    "smolvlm": tiny_models.tiny_smolvlm2,
-    "internvl": tiny_models.tiny_internvl,
-    "qwen2_vl": tiny_models.tiny_qwen2_vl,
-    "qwen2_5_vl": tiny_models.tiny_qwen2_5_vl,
-    "qwen3_vl": tiny_models.tiny_qwen3_vl,
-    "qwen3_vl_moe": tiny_models.tiny_qwen3_vl_moe,
-    "llava": tiny_models.tiny_llava,
-}
-LIMIT = 10
-
-
-def picture(seed, width, height):
-    """Coarse noise, which is still unlike any other picture's after resizing."""
-    noise = np.random.default_rng(seed).integers(0, 256, (5, 5, 3), dtype=np.uint8)
-    image = Image.fromarray(noise).resize((width, height))
-    image.info["mmad_id"] = f"picture {seed}"
-    return image
-
-
-REFERENCE, OTHER_REFERENCE = picture(0, 130, 70), picture(1, 130, 70)
-QUERY, TALL_QUERY, SMALL_QUERY = picture(2, 130, 70), picture(3, 60, 150), picture(4, 64, 64)
-QUESTIONS = ["Q: Defect?", "Q: Where is the defect, if there is one at all?", "Q: Why so?"]
-PROMPTS = [
-    *(("Inspect. ", REFERENCE, "Query: ", QUERY, text) for text in QUESTIONS),
-    *(("Inspect. ", OTHER_REFERENCE, "Query: ", TALL_QUERY, text) for text in QUESTIONS[:2]),
-    *(("Inspect. ", REFERENCE, "Query: ", SMALL_QUERY, text) for text in QUESTIONS[1:]),
-    *(("Inspect. ", REFERENCE, OTHER_REFERENCE, "Query: ", QUERY, text) for text in QUESTIONS[:2]),
-    ("Look! ", REFERENCE, "Query: ", QUERY, QUESTIONS[0]),
-    *[(TALL_QUERY, QUESTIONS[0])] * 2,
-    *((text,) for text in QUESTIONS),
-    ("Inspect. ", QUERY, "Query: ", REFERENCE),
-]
-
-
-def conversation(prompt):
-    parts = [
-        {"type": "text", "text": part} if isinstance(part, str) else {"type": "image", "url": part}
-        for part in prompt
-    ]
-    return [{"role": "user", "content": parts}]
-
-
-def request(doc_id, **gen_kwargs):
-    arguments = ("", conversation, {"max_new_tokens": LIMIT, **gen_kwargs}, doc_id, "task", "test")
-    return Instance(
-        "generate_until", arguments, 0, {"task": "task", "doc_id": doc_id, "repeats": 1}
-    )
-
-
-def ask(backend, prompts, **gen_kwargs):
-    backend.task_dict = {"task": {"test": prompts}}
-    results = backend.generate_until([request(i, **gen_kwargs) for i in range(len(prompts))])
-    return [(r.text, r.token_counts.input_tokens, r.token_counts.output_tokens) for r in results]
-
-
-def generate(backend, prompt, **settings):
-    """The official runners' way, with no code of ours but the loading."""
-    processor, model = backend.processor, backend.model
-    text = processor.apply_chat_template(conversation(prompt), add_generation_prompt=True)
-    images = [part for part in prompt if not isinstance(part, str)]
-    inputs = processor(text=[text], images=images or None, return_tensors="pt")
-    start = inputs["input_ids"].shape[1]
-    ids = model.generate(**inputs, do_sample=False, max_new_tokens=LIMIT, **settings)[0, start:]
-    length = len(ids) - int(ids[-1].item() in np.ravel(model.generation_config.eos_token_id))
-    text = processor.decode(ids[:length], clean_up_tokenization_spaces=False)
-    for token in processor.tokenizer.added_tokens_decoder.values():
-        text = text if "think" in token.content else text.replace(token.content, "")
-    return text, start, length
-
-
-def anonymous(prompt):
-    """As the host's own tasks give it: images with no identity."""
-    return [part if isinstance(part, str) else Image.fromarray(np.array(part)) for part in prompt]
-
-
-def calls(module):
-    """The keyword arguments of each call of the module from now on."""
-    seen = []
-    module.register_forward_pre_hook(lambda _, __, kwargs: seen.append(kwargs), with_kwargs=True)
-    return seen
-
-
-@pytest.fixture(scope="module")
-def checkpoint(tmp_path_factory):
-    @functools.cache
-    def build(architecture):
-        folder = BUILDERS[architecture](tmp_path_factory.mktemp(architecture))
-        # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
-        settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 1.3}
-        path = folder / "generation_config.json"
-        path.write_text(json.dumps(settings | {"eos_token_id": list(range(20, 27))}))
-        return str(folder)
-
-    return build
-
-
-@pytest.fixture
-def load(checkpoint):
-    def load(architecture="qwen2_5_vl", **arguments):
-        return MMADHF(checkpoint(architecture), **{"dtype": "float64", "device": "cpu"} | arguments)
-
-    return load
-
-
-@pytest.fixture
-def warnings(monkeypatch):
-    notice_once.cache_clear()
-    messages = []
-    monkeypatch.setattr(log, "warning", messages.append)
-    return messages
 
 
 @pytest.mark.parametrize("architecture", PROVEN)

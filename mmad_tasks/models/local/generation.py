@@ -67,7 +67,7 @@ class Generator:
         ending = {"eos_token_id": eos_ids, "pad_token_id": eos_ids[0]}
         sequences = self.model.generate(
             **inputs,
-            **arguments | ending | {"return_dict_in_generate": False},
+            **arguments | ending | {"return_dict_in_generate": False, "use_cache": True},
             stopping_criteria=StoppingCriteriaList([reached_stop] if stops else []),
         )
         prompt_lengths = inputs["attention_mask"].sum(1).tolist()

@@ -15,13 +15,14 @@ from more_itertools import chunked, flatten
 from tqdm import tqdm
 
 from mmad_tasks.errors import MMADError, notice_once
+from mmad_tasks.models.local.borrowing import lent, unwrapped
 from mmad_tasks.models.local.cpu import tune_for_cpu
 from mmad_tasks.models.local.generation import Generator, is_token_by_token
 from mmad_tasks.models.local.loading import load_model, load_processor, usable_device
 from mmad_tasks.models.local.pieces import Messages, Prompt, Splitter
 from mmad_tasks.models.local.sharing import MAX_GROUP, Sharing, obstacle
 from mmad_tasks.models.local.vision import bytes_per_image_token
-from mmad_tasks.workarounds.call_stack import clear_errors
+from mmad_tasks.workarounds.call_stack import clear_errors, host_frame
 
 Asked = tuple[Messages, dict[str, Any]]  # In the host's form, with its generation settings.
 Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
@@ -31,6 +32,7 @@ class MMADHF(lmms):
     """Runs a transformers image-text model. Further arguments go to its image processor."""
 
     is_simple = False
+    _is_borrowed = _is_the_hosts = False
 
     @clear_errors()
     def __init__(
@@ -50,18 +52,15 @@ class MMADHF(lmms):
         super().__init__()
         if not pretrained:
             raise MMADError("mmad_hf needs a model: add --model_args pretrained=NAME.")
-        if not str(batch_size).isdecimal() or int(batch_size) < 1:
-            raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
         if isinstance(cache_gib, str) or not cache_gib >= 0:
             raise MMADError(f"cache_gib must be a number of GiB, 0 or more, not {cache_gib}.")
         if isinstance(trust_remote_code, str):  # Even "no" would count as true.
             raise MMADError(f"trust_remote_code must be True or False, not {trust_remote_code}.")
-        self.batch_size = int(batch_size)
+        self.batch_size = _checked(batch_size)
+        self._is_the_hosts = host_frame("simple_evaluate") is not None
 
         self.accelerator = Accelerator()
-        # Not the accelerator's numbers, which are 0 and 1 in every process launched without a GPU.
-        self._rank = int(os.environ.get("RANK", 0))
-        self._world_size = int(os.environ.get("WORLD_SIZE", 1))
+        self._rank, self._world_size = _place()
         if self._world_size > 1 and (device or device_map):
             notice_once("mmad_hf ignores device and device_map: each process has its own device.")
             device = device_map = None
@@ -80,21 +79,47 @@ class MMADHF(lmms):
         )
         if self.model.device.type != "meta":  # As it is where device_map offloaded the weights.
             self.device = self.model.device
-        self.generator = Generator(self.model, self.processor.tokenizer)
+        self._cache_gib = cache_gib
+        self._start()
+        if self.splitter:
+            tune_for_cpu(self.model)
 
+    @classmethod
+    def from_loaded(
+        cls, model: Any, processor: Any, batch_size: int | str = 1, cache_gib: float = 2
+    ) -> "MMADHF":
+        """For a transformers or PEFT model in memory, which is left as it was."""
+        if not hasattr(processor, "image_processor") or not processor.chat_template:
+            raise MMADError("A model in memory needs its processor, with a chat template.")
+        self = cls.__new__(cls)
+        lmms.__init__(self)
+        self._rank, self._world_size = _place()
+        self.model, self.processor, self._is_borrowed = unwrapped(model), processor, True
+        self.batch_size, self._cache_gib = _checked(batch_size), cache_gib
+        self._start()
+        return self
+
+    def _start(self) -> None:
+        """With nothing remembered of earlier requests."""
+        if self._is_borrowed:
+            self.device = (
+                torch.device("cpu") if self.model.device.type == "meta" else self.model.device
+            )
+        self.generator = Generator(self.model, self.processor.tokenizer)
         self.splitter: Splitter | None = None
-        half = cache_gib * 2**30 / 2
+        half = self._cache_gib * 2**30 / 2
         self.sharing = Sharing(self.model, self.device, half)
         if reason := obstacle(self.model):
             notice_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
         else:
-            tune_for_cpu(self.model)
             self.splitter = Splitter(self.processor, half / bytes_per_image_token(self.model))
 
     def replies(self, asked: Iterable[Asked]) -> Iterator[list[GenerationResult]]:
         """Each batch's replies, in the order of the requests, which are read one batch ahead."""
+        if self._is_borrowed:
+            self._start()  # It may have been trained or moved since.
         for inputs, gen_kwargs in _one_ahead(self._batches(asked)):
-            with torch.inference_mode():
+            with lent(self.model) if self._is_borrowed else torch.inference_mode():
                 replies = self.generator.replies(inputs, gen_kwargs)
             yield replies
 
@@ -116,9 +141,12 @@ class MMADHF(lmms):
         raise MMADError("mmad_hf answers in one round. Use another back end for this task.")
 
     def clean(self) -> None:
-        """The host frees the model before scoring, which these would prevent."""
-        del self.generator, self.sharing, self.splitter
-        super().clean()
+        """The host frees the model before scoring. An object of the caller's stays usable."""
+        if self._is_the_hosts:
+            del self.generator, self.sharing, self.splitter
+            super().clean()
+        else:
+            self._start()
 
     def _batches(self, asked: Iterable[Asked]) -> Iterator[Batch]:
         """Only neighbours are batched, so replies come in the order of the requests."""
@@ -150,6 +178,17 @@ class MMADHF(lmms):
                 return_tensors="pt",
                 processor_kwargs={"padding": len(batch) > 1, "padding_side": "left"},
             ).to(self.device, self.model.dtype)
+
+
+def _checked(batch_size: int | str) -> int:
+    if not str(batch_size).isdecimal() or int(batch_size) < 1:
+        raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
+    return int(batch_size)
+
+
+def _place() -> tuple[int, int]:
+    """Not an accelerator's numbers, which are 0 and 1 in every process launched without a GPU."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -14,7 +14,7 @@ import torch
 from cachetools import LRUCache
 from more_itertools import longest_common_prefix
 from torch import Tensor
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedModel
 
 from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
 from mmad_tasks.models.local.pieces import Piece, Prompt, joined, remember
@@ -31,6 +31,8 @@ Layers = list[tuple[Tensor, Tensor]]  # Each layer's keys and values, with token
 
 def obstacle(model: Any) -> str | None:
     """Why the model cannot share, if it cannot."""
+    if not isinstance(model, PreTrainedModel):
+        return "this kind of adapter acts on the whole prompt"
     if model.config.model_type not in PROVEN:
         return f"sharing is not proven for the {model.config.model_type} architecture"
     if OLD_TRANSFORMERS and model.config.model_type == "smolvlm":

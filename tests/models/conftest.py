@@ -1,0 +1,49 @@
+import functools
+import json
+
+import pytest
+import tiny_models
+
+from mmad_tasks.errors import log, notice_once
+from mmad_tasks.models.local import MMADHF
+
+BUILDERS = {
+    "idefics3": tiny_models.tiny_smolvlm,
+    "smolvlm": tiny_models.tiny_smolvlm2,
+    "internvl": tiny_models.tiny_internvl,
+    "qwen2_vl": tiny_models.tiny_qwen2_vl,
+    "qwen2_5_vl": tiny_models.tiny_qwen2_5_vl,
+    "qwen3_vl": tiny_models.tiny_qwen3_vl,
+    "qwen3_vl_moe": tiny_models.tiny_qwen3_vl_moe,
+    "llava": tiny_models.tiny_llava,
+}
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    @functools.cache
+    def build(architecture):
+        folder = BUILDERS[architecture](tmp_path_factory.mktemp(architecture))
+        # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
+        settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 1.3}
+        path = folder / "generation_config.json"
+        path.write_text(json.dumps(settings | {"eos_token_id": list(range(20, 27))}))
+        return str(folder)
+
+    return build
+
+
+@pytest.fixture
+def load(checkpoint):
+    def load(architecture="qwen2_5_vl", **arguments):
+        return MMADHF(checkpoint(architecture), **{"dtype": "float64", "device": "cpu"} | arguments)
+
+    return load
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    notice_once.cache_clear()
+    messages = []
+    monkeypatch.setattr(log, "warning", messages.append)
+    return messages
