@@ -81,9 +81,12 @@ class Questions(Kind[Question, QuestionRecord]):
         return score_question(item, response)
 
     def result(self, records: Sequence[QuestionRecord]) -> Result:
-        tally = metrics.tally(metrics.verdicts(records))
+        judged = metrics.verdicts(records)
+        tally = metrics.tally(judged)
         scores, table = metrics.question_metrics(records, tally.total), metrics.source_table(tally)
         by_source = {source: _named(table[source]) for source in tally.sources}
+        categories = metrics.category_table(judged, tally)
+        by_category = {name: _named(row) for name, row in categories.items()}
 
         headers = ["Source", *(name.replace(" ", "\n") for name in SHORT_NAMES.values()), "Average"]
         others = [name for name in ("pooled_accuracy", "rotation_mean") if name in scores]
@@ -97,7 +100,7 @@ class Questions(Kind[Question, QuestionRecord]):
             f"Replies with no answer, counted as wrong: {unanswered.total():,}"
             + (f" ({reasons})" if reasons else ""),
         ]
-        return Result(scores, {"by_source": by_source}, lines)
+        return Result(scores, {"by_source": by_source, "by_category": by_category}, lines)
 
     def counted(self, records: Sequence[QuestionRecord]) -> dict[str, metrics.Verdict]:
         counted = {}

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 import numpy as np
+from more_itertools import map_reduce
 
-from mmad_tasks.core.image_keys import in_table_order, is_normal, source_of
+from mmad_tasks.core.image_keys import full_category, in_table_order, is_normal, source_of
 from mmad_tasks.core.intervals import Tally
 from mmad_tasks.questions.question import (
     DISCRIMINATION,
@@ -91,6 +92,14 @@ def source_table(counted: Tally) -> dict[str, list[float]]:
     cells = np.vstack([source_scores(counted.total), subtask_scores(counted.total)])
     rows = np.column_stack([cells, mean(cells, -1)])
     return dict(zip([*counted.sources, "Average"], rows.tolist(), strict=True))
+
+
+def category_table(judged: Sequence[Verdict], counted: Tally) -> dict[str, list[float]]:
+    """The seven subtasks and their average for each category. `counted` is the verdicts' tally."""
+    images = list(dict.fromkeys(record.image for record, _ in judged))
+    rows = map_reduce(range(len(images)), lambda n: full_category(images[n]))
+    sums = {name: counted.by_image[rows[name]].sum(axis=0) for name in sorted(rows)}
+    return {name: [*subtask_scores(x).tolist(), float(headline(x))] for name, x in sums.items()}
 
 
 def question_metrics(records: Sequence[QuestionRecord], counts: np.ndarray) -> dict[str, float]:

@@ -26,7 +26,12 @@ _CARRY_ON = "Run the same lmms_eval command again to finish it."
 
 def read_runs(path: Path, box_format: str | None = None) -> list[Run]:
     """Every distinct run at a path, scored afresh. `box_format` replaces that of our box runs."""
-    return [_read_file(file, box_format) for file in _files_at(path) or [path]]
+    return [_read_file(file, box_format) for file in run_files_at(path)]
+
+
+def run_files_at(path: Path) -> list[Path]:
+    """One file for every distinct run at a path."""
+    return list(_files_at(path)) or [path]
 
 
 def read_run(path: Path, box_format: str | None = None) -> Run:
@@ -34,7 +39,8 @@ def read_run(path: Path, box_format: str | None = None) -> Run:
     files = _files_at(path)
     if len(files) > 1:
         raise MMADError(
-            f"{path} holds {len(files)} runs that differ in task, model or settings. Name one:"
+            f"{path} holds {len(files)} runs that differ in task, model or settings. "
+            f"`mmad table {path}` shows them together. Name one:"
             + "".join(f"\n  {file}{_what_sets_apart(file, files)}" for file in files)
         )
     file = next(iter(files), path)

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import pytest
 from command_line import mmad, mmad_json
@@ -133,3 +134,11 @@ def test_published_counts_give_the_published_table(real_data, tmp_path, name, he
     metrics = {column: subtask for subtask, column in SUBTASKS.items()} | {"Average": "accuracy"}
     for column, value in table["Average"].items():
         assert scores[metrics.get(column, column.lower())] == pytest.approx(value, abs=1e-6)
+
+
+def test_a_category_scores_as_a_run_of_its_questions_alone(tmp_path):
+    run = question_run(72)
+    scores = mmad_json("score", write_records(run, tmp_path))["by_category"]
+    assert len(scores) == 4 * 6
+    alone = replace(run, records=[r for r in run.records if r.image.startswith("VisA/part2/")])
+    assert scores["VisA/part2"] == pytest.approx(alone.scores["by_source"]["VisA"])
