@@ -42,6 +42,7 @@ class ModelServer(ThreadingHTTPServer):
     def __init__(self, model=lambda request: "A"):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.model, self.requests = model, []
+        self.count_input = lambda request: 10
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -73,7 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
         message = {"role": "assistant", "content": text}
         choice = {"index": 0, "message": message, "finish_reason": reason}
-        usage = {"prompt_tokens": 10, "completion_tokens": tokens, "total_tokens": 10 + tokens}
+        usage = {"prompt_tokens": self.server.count_input(request), "completion_tokens": tokens}
         self._send(200, {"choices": [choice], "usage": usage})
 
     def _send(self, status, body):

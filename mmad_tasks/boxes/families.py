@@ -20,6 +20,11 @@ class Family:
     box_format: str
     hint: str = ""  # A sentence for the prompt, which may hold {width} and {height}.
 
+    @property
+    def counts_patches(self) -> bool:
+        """Whether it has Qwen2.5-VL's processor, with a token for each patch of 28 pixels."""
+        return self.name in ("AD-Copilot", "MiMo-VL", "Qwen2-VL", "Qwen2.5-VL")
+
     def hint_for(self, box_format: str) -> str:
         """The sentence under a run's format, so that the prompt never asks for another one."""
         return self.hint and _HINTS.get(box_format, "")

@@ -53,9 +53,9 @@ def _with_extents(box: WrittenBox, box_format: str, sent_size: Size) -> list[tup
 
 # Qwen2.5-VL answers in pixels of the image after its own resize. It leaves an image alone whose
 # sides are multiples of 28 and whose area suits the back end; these limits suit every default.
-_PATCH = 28
+PATCH = 28
 _MIN_PIXELS = 200_704
-_MAX_PIXELS = 1_003_520
+MAX_PIXELS = 1_003_520
 _OFFICIAL_LONG_SIDE = 512
 _OFFICIAL_MIN_PIXELS = 50_176
 
@@ -73,12 +73,12 @@ def sent_size(original_size: Size, box_size: int | str) -> Size:
 
 def _on_patch_grid(width: int, height: int, min_pixels: int) -> Size:
     """Qwen2.5-VL's resize rule, in its order of operations so that rounding agrees."""
-    columns, rows = max(1, round(width / _PATCH)), max(1, round(height / _PATCH))
-    area = columns * rows * _PATCH**2
-    if area > _MAX_PIXELS:
-        shrink = math.sqrt(width * height / _MAX_PIXELS)
-        columns, rows = (max(1, math.floor(side / shrink / _PATCH)) for side in (width, height))
+    columns, rows = max(1, round(width / PATCH)), max(1, round(height / PATCH))
+    area = columns * rows * PATCH**2
+    if area > MAX_PIXELS:
+        shrink = math.sqrt(width * height / MAX_PIXELS)
+        columns, rows = (max(1, math.floor(side / shrink / PATCH)) for side in (width, height))
     elif area < min_pixels:
         grow = math.sqrt(min_pixels / (width * height))
-        columns, rows = (math.ceil(side * grow / _PATCH) for side in (width, height))
-    return columns * _PATCH, rows * _PATCH
+        columns, rows = (math.ceil(side * grow / PATCH) for side in (width, height))
+    return columns * PATCH, rows * PATCH

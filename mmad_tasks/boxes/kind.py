@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mmad_tasks.boxes import metrics, probe
+from mmad_tasks.boxes import format_choice, metrics, probe
 from mmad_tasks.boxes.entry import BoxEntry
-from mmad_tasks.boxes.families import family_of
 from mmad_tasks.boxes.formats import FORMATS, sent_size
 from mmad_tasks.boxes.parsing import PARSER_VERSION
 from mmad_tasks.boxes.query import BoxQuery, BoxRecord, score_boxes
@@ -15,10 +14,10 @@ from mmad_tasks.boxes.wording import box_prompt
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import full_category, in_table_order, source_of
 from mmad_tasks.core.intervals import Tally
-from mmad_tasks.core.kind import Kind, Result, SomeIdentity
+from mmad_tasks.core.kind import Kind, Result, SomeIdentity, Trial
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Prompt, Response, Size
-from mmad_tasks.core.settings import Settings, bad_setting
+from mmad_tasks.core.settings import Settings
 from mmad_tasks.core.terminal import listed, number, text_table
 from mmad_tasks.dataset import pins
 from mmad_tasks.errors import MMADError
@@ -58,24 +57,16 @@ class Boxes(Kind[BoxQuery, BoxRecord]):
                 "image.".format(item.image, *original, self.annotations, *item.size)
             )
 
-    def start(self, identity: SomeIdentity, settings: Settings) -> SomeIdentity:
-        if settings.box_format not in ("auto", *FORMATS):
-            raise bad_setting("MMAD_BOX_FORMAT", f"one of auto, {', '.join(FORMATS)}")
-        model = identity.model
-        family = family_of(model.base or model.name, model.config)
-        box_format = settings.box_format
-        if box_format == "auto" and family:
-            box_format = family.box_format
-        elif box_format == "auto" and not self.is_a_score:
-            box_format = "pixels"  # Any will do: the probe tries them all.
-        elif box_format == "auto":
-            raise MMADError(
-                f"The box format of the model {model.name!r} is not known, and a wrong one gives a "
-                f"plausible low score. Set MMAD_BOX_FORMAT to one of {', '.join(FORMATS)}. To find "
-                "out which, run the model with --tasks mmad_bbox_probe."
-            )
-        hint = family.hint_for(box_format) if family else ""
-        return replace(identity, box_format=box_format, box_hint=hint)
+    def start(
+        self, identity: SomeIdentity, items: Sequence[BoxQuery], settings: Settings, trial: Trial
+    ) -> SomeIdentity:
+        sizes = sorted({item.sent_size for item in items})
+        resized = ((size, trial.seen_size(size) or size) for size in sizes)
+        identity = replace(identity, resized=tuple(pair for pair in resized if pair[0] != pair[1]))
+        return self._settle(format_choice.as_declared(identity, settings.box_format), sizes, trial)
+
+    def _settle(self, declared: SomeIdentity, sizes: list[Size], trial: Trial) -> SomeIdentity:
+        return format_choice.as_tried(declared, sizes, trial)
 
     def prompt(self, item: BoxQuery, identity: Identity, knowledge: str) -> Prompt:
         return box_prompt(item, identity.box_hint)
@@ -86,7 +77,7 @@ class Boxes(Kind[BoxQuery, BoxRecord]):
     def score(self, item: BoxQuery, response: Response, identity: Identity) -> BoxRecord:
         if identity.box_format not in FORMATS:
             raise ValueError(f"box_format, in line 1, must be one of {', '.join(FORMATS)}")
-        return score_boxes(item, response, identity.box_format)
+        return score_boxes(format_choice.as_seen(item, identity), response, identity.box_format)
 
     def result(self, records: Sequence[BoxRecord]) -> Result:
         scores = metrics.box_metrics(records)
@@ -141,6 +132,9 @@ class Probe(Boxes):
         if protocol.asks != "boxes":
             raise ValueError("the probe asks for boxes")
         super().check(protocol)
+
+    def _settle(self, declared: SomeIdentity, sizes: list[Size], trial: Trial) -> SomeIdentity:
+        return replace(declared, box_format=declared.box_format or "pixels")  # It tries them all.
 
     def result(self, records: Sequence[BoxRecord]) -> Result:
         fits = probe.format_fits(records)

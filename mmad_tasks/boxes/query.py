@@ -19,10 +19,13 @@ _MAX_SIDE = 100_000  # Pixels. The IoU holds a row of the image in memory.
 class BoxQuery(Item):
     size: Size
     sent_size: Size
+    seen_size: Size | None = None  # If the model's processor resized the image again.
     true_boxes: tuple[Box, ...]
 
     def __post_init__(self) -> None:
-        if not all(0 < side <= _MAX_SIDE for side in self.size + self.sent_size):
+        if not all(
+            0 < side <= _MAX_SIDE for side in self.size + self.sent_size + (self.seen_size or ())
+        ):
             raise ValueError(f"size and sent_size must be from 1 to {_MAX_SIDE:,} pixels")
         if not all(math.isfinite(value) for box in self.true_boxes for value in box):
             raise ValueError("true_boxes must hold finite numbers")
@@ -45,10 +48,11 @@ class BoxRecord(BoxQuery, Record):
 
 def score_boxes(query: BoxQuery, response: Response, box_format: str) -> BoxRecord:
     written = [] if response.failure else read_boxes(response.reply)
-    boxes = [tuple(to_original(box, box_format, query.sent_size, query.size)) for box in written]
+    frame = query.seen_size or query.sent_size
+    boxes = [tuple(to_original(box, box_format, frame, query.size)) for box in written]
     verdict: dict[str, Any] = {
         "boxes": tuple(boxes),
-        "out_of_range": sum(overflows(box, box_format, query.sent_size) for box in written),
+        "out_of_range": sum(overflows(box, box_format, frame) for box in written),
         "iou": mask_iou(boxes, query.true_boxes, *query.size),
     }
     return BoxRecord(**vars(query) | vars(response) | verdict)

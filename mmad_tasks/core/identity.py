@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from mmad_tasks import secrets
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.request import Generation, plain
+from mmad_tasks.core.request import Generation, Size, plain
 
 # These set how quickly replies come, so a user may change them between the attempts of one run.
 _PACE_ARGUMENT = re.compile(
@@ -72,6 +72,8 @@ class Identity:
     max_pixels: int | None = None
     box_size: int | str | None = None
     box_format: str | None = None
+    box_format_from: Literal["setting", "probe", "family"] | None = None
+    resized: tuple[tuple[Size, Size], ...] = ()  # Sizes sent, with what the processor made of them.
     box_hint: str = ""  # A sentence on the format, for models that have none of their own.
     encoding: str | None = None  # Of the images sent to a server, if not PNG.
     encoding_quality: str = ""

@@ -10,7 +10,7 @@ import numpy as np
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.intervals import Tally
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.request import Item, Prompt, Response, Size
+from mmad_tasks.core.request import Item, Prompt, Request, Response, Size
 from mmad_tasks.core.settings import Settings
 
 
@@ -36,6 +36,24 @@ class Result:
     metrics: dict[str, float]  # The headline first. An empty one is NaN.
     breakdowns: dict[str, dict[str, dict[str, float]]]  # Such as by_source, without empty cells.
     lines: list[str]  # The same for a terminal.
+
+
+class Trial(ABC):
+    """A way to try the model on generated images before the run."""
+
+    can_ask: bool
+
+    @abstractmethod
+    def requests(self, identity: Identity) -> list[Request]:
+        """The probe's six images, each asked as this run would ask."""
+
+    @abstractmethod
+    def ask(self, requests: Sequence[Request], needed: bool = False) -> list[Response]:
+        """If the replies are `needed` and half of them fail, it raises an MMADError."""
+
+    @abstractmethod
+    def seen_size(self, size: Size) -> Size | None:
+        """The size to which the model's processor brings an image, if that is known."""
 
 
 I = TypeVar("I", bound=Item)  # noqa: E741
@@ -76,7 +94,9 @@ class Kind(ABC, Generic[I, R]):
     def check_image(self, item: I, original: Size) -> None:
         """Raise an MMADError if the query's file does not suit the item."""
 
-    def start(self, identity: SomeIdentity, settings: Settings) -> SomeIdentity:
+    def start(
+        self, identity: SomeIdentity, items: Sequence[I], settings: Settings, trial: Trial
+    ) -> SomeIdentity:
         """The identity, with what could be settled only once the model was known."""
         return identity
 

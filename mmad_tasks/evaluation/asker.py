@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
-from mmad_tasks.core.request import Generation, Request, Response
+from mmad_tasks.core.request import Generation, Request, Response, Size
 from mmad_tasks.evaluation.picture_cache import PictureCache
 
 Queue = deque[list[Request]]  # Each group holds requests that show the same images.
@@ -33,6 +33,10 @@ class Asker(ABC):
     def in_effect(self, generation: Generation) -> Generation:
         """The settings that the model got when these were asked for."""
         return generation
+
+    def seen_size(self, size: Size) -> Size | None:
+        """The size whose pixels the model counts for an image sent at this one, if it is known."""
+        return None
 
     def on_first_rank(self, work: Callable[[], T]) -> T:
         """Where several processes ask, only the first does the work, and all get its result."""

@@ -14,6 +14,7 @@ from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.plan import Job, Plan
 from mmad_tasks.evaluation.resuming import resume
 from mmad_tasks.evaluation.saved_replies import SavedReplies, Storage
+from mmad_tasks.evaluation.trial import LiveTrial
 from mmad_tasks.runs.run import Run, RunInfo
 from mmad_tasks.runs.run_files import write_run
 
@@ -33,7 +34,8 @@ def evaluate(
         asking = Asking(asker, pictures)
 
         # Plan
-        jobs = [_job(plan, info) for plan, info in tasks]
+        trial = LiveTrial(asking, tasks[0][0].settings)
+        jobs = [_job(plan, info, trial) for plan, info in tasks]
         requests = [request for job in jobs for request in job.requests]
         asker.check(max(len(request.pictures) for request in requests))
 
@@ -65,6 +67,6 @@ def evaluate(
     return list(map(Outcome, runs, (job.requests for job in jobs), paths))
 
 
-def _job(plan: Plan, info: RunInfo) -> Job:
-    info = plan.kind.start(info, plan.settings)
+def _job(plan: Plan, info: RunInfo, trial: LiveTrial) -> Job:
+    info = plan.kind.start(info, plan.selected(info.limit, info.offset), plan.settings, trial)
     return Job(plan, info, plan.requests(info))

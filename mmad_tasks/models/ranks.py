@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from mmad_tasks.core.request import Generation, Request
+from mmad_tasks.core.request import Generation, Request, Size
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue, Responses
 from mmad_tasks.evaluation.picture_cache import PictureCache
@@ -33,6 +33,9 @@ class AcrossRanks(Asker):
 
     def in_effect(self, generation: Generation) -> Generation:
         return self._asker.in_effect(generation)
+
+    def seen_size(self, size: Size) -> Size | None:
+        return self._asker.seen_size(size)
 
     def on_first_rank(self, work: Callable[[], T]) -> T:
         result: Any = work() if dist.get_rank() == 0 else None

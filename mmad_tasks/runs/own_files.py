@@ -45,7 +45,8 @@ def read_own(text: str, path: Path, box_format: str | None) -> Run | None:
     if not (header := find_header(text, path)):
         return None
     if box_format and header.info.box_format:
-        header = replace(header, info=replace(header.info, box_format=box_format))
+        info = replace(header.info, box_format=box_format, box_format_from="setting")
+        header = replace(header, info=info)
 
     records = []
     lines: dict[object, int] = {}

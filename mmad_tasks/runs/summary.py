@@ -31,6 +31,8 @@ def _headline(run: Run) -> str:
 
 
 def _notes(run: Run) -> Iterator[str]:
+    if origin := run.info.box_format_from:
+        yield f"The box format {run.info.box_format} comes from the {origin}."
     if reused := run.info.reused:
         times = " to ".join(dict.fromkeys([reused.first, reused.last]))
         yield f"{reused.count:,} replies were reused, from {times}."

@@ -5,6 +5,7 @@ import json
 import pytest
 from made_roots import make_root
 
+from mmad_tasks.boxes.format_choice import as_declared
 from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.settings import read_settings
@@ -65,7 +66,7 @@ def test_a_bad_protocol_is_explained(block, message):
 def test_a_bad_setting_lists_the_good_ones(name, value, good, monkeypatch):
     monkeypatch.setenv(name, value)
     with pytest.raises(MMADError, match=f"{name}='{value}'.*{good}"):
-        plan("mmad_bbox_demo").kind.start(described("mmad_bbox_demo"), read_settings())
+        as_declared(described("mmad_bbox_demo"), read_settings().box_format)
 
 
 def test_sources_narrow_the_run_without_changing_a_question(questions, monkeypatch):

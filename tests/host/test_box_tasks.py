@@ -1,10 +1,13 @@
 import json
+import math
+import random
 
 import numpy as np
 import pytest
 from live_runs import evaluate, scores, stored
 from made_roots import make_box_root
 from PIL import Image
+from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from mmad_tasks.errors import MMADError
 
@@ -22,14 +25,22 @@ def root(tmp_path, monkeypatch):
     return make_box_root(tmp_path, boxes)
 
 
+def red_box(image):
+    red, green, _ = np.asarray(image, int).transpose(2, 0, 1)
+    ys, xs = np.nonzero(red - green > 127)
+    return np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+
+
+def is_benchmark(request):
+    return request.images[-1].getpixel((0, 0)) == (128, 128, 128)
+
+
 def finds_red(dialect):
     """A model that looks at the last image that it was sent."""
 
     def model(request):
         image = request.images[-1]
-        red, green, _ = np.asarray(image, int).transpose(2, 0, 1)
-        ys, xs = np.nonzero(red - green > 127)
-        pixels = np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
+        pixels = red_box(image)
         unit = pixels / (image.size * 2)
         x1, y1, x2, y2 = (1000 * unit).round().tolist()
         boxes = {
@@ -64,7 +75,9 @@ def test_each_family_is_read_in_its_own_format(name, dialect, hint, server):
     results = evaluate(server, "mmad_bbox", name=name, extra=",num_concurrent=1")
     assert scores(results, "mmad_bbox")["mask_iou"] >= 0.96
     assert results["mmad"]["mmad_bbox"]["by_category"]["VisA/pcb"]["acc@0.5"] == 1
-    (request,) = (request for request in server.requests if request.images[1].size == (532, 392))
+    (request,) = (
+        x for x in filter(is_benchmark, server.requests) if x.images[1].size == (532, 392)
+    )
     assert [part["type"] for part in request.parts] == ["image_url", "image_url", "text"]
     assert request.text == LOCATE + hint
     assert request.images[0].getcolors() == [(532 * 392, (128, 128, 128))]
@@ -79,10 +92,97 @@ def test_a_fine_tune_is_known_by_its_config(server, tmp_path):
     assert scores(results, "mmad_bbox_0shot")["mask_iou"] >= 0.96
 
 
-def test_an_unknown_model_stops_before_any_request_of_any_task(server):
+def test_an_unknown_model_that_shows_no_format_stops_before_the_benchmark(server):
+    server.model = lambda request: "I see no defect."
     with pytest.raises(MMADError, match=r"MMAD_BOX_FORMAT.*mmad_bbox_probe"):
         evaluate(server, "mmad_demo,mmad_bbox", name="my-model")
-    assert not server.requests
+    assert not [request for request in server.requests if is_benchmark(request)]
+    assert all(request.text == LOCATE for request in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("name", "dialect", "box_format"),
+    [
+        ("qwen2-vl-sft", "pixels", "pixels"),
+        ("Qwen2.5-VL-tuned", "1000", "1000"),
+        ("gpt-4o", "unit", "unit"),
+        ("my-model", "1000_yx", "1000_yx"),
+        ("my-model", "named", "1000"),
+    ],
+)
+def test_the_probe_overrules_the_family(name, dialect, box_format, server, tmp_path):
+    server.model = finds_red(dialect)
+    results = evaluate(server, "mmad_bbox", tmp_path / "out", name=name)
+    assert scores(results, "mmad_bbox")["mask_iou"] >= 0.96
+    header = stored(tmp_path / "out", "mmad_bbox")[0]
+    assert (header["box_format"], header["box_format_from"]) == (box_format, "probe")
+    assert not any(map(is_benchmark, server.requests[:6]))
+
+
+def test_the_true_boxes_never_choose_the_format(server, tmp_path):
+    answer = finds_red("pixels")
+    server.model = lambda request: answer(request) if is_benchmark(request) else "None."
+    results = evaluate(server, "mmad_bbox", tmp_path / "out", name="qwen3-vl")
+    header = stored(tmp_path / "out", "mmad_bbox")[0]
+    assert (header["box_format"], header["box_format_from"]) == ("1000", "family")
+    assert scores(results, "mmad_bbox")["mask_iou"] < 0.1
+
+
+def qwen_server(server, least=3136, most=12_845_056, slip=0, counts=True):
+    """It resizes by transformers' own rule, and misses each corner by up to `slip` pixels."""
+    rng = random.Random(0)
+
+    def resized(image):
+        height, width = smart_resize(image.height, image.width, 28, least, most)
+        return image.resize((width, height))
+
+    def model(request):
+        box = red_box(resized(request.images[-1]))
+        return json.dumps([{"bbox_2d": [int(x) + rng.randint(-slip, slip) for x in box]}])
+
+    def tokens(request):
+        return 40 + sum(math.prod(resized(x).size) // 784 + 2 for x in request.images)
+
+    server.model = model
+    server.count_input = tokens if counts else lambda request: 0
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "limits", "setting"),
+    [
+        ("Qwen2.5-VL", "mmad_bbox", {"most": 200_704}, "auto"),
+        ("Qwen2.5-VL", "mmad_bbox", {"most": 200_704, "slip": 40}, "auto"),
+        ("Qwen2.5-VL", "mmad_bbox", {"most": 200_704, "counts": False}, "auto"),
+        ("Qwen2.5-VL", "mmad_bbox", {"most": 210_000}, "auto"),  # The probe's own size passes.
+        ("Qwen2.5-VL", "mmad_bbox_0shot", {"most": 50_176}, "pixels"),
+        ("Qwen2.5-VL", "mmad_bbox", {"least": 1_003_520}, "auto"),
+        ("qwen2-vl-sft", "mmad_bbox", {"most": 50_176}, "auto"),
+        ("my-model", "mmad_bbox", {"most": 50_176, "counts": False}, "auto"),
+    ],
+    ids=str,
+)
+def test_a_server_that_resizes_again_stops_with_the_fix(
+    name, task, limits, setting, server, monkeypatch
+):
+    monkeypatch.setenv("MMAD_BOX_FORMAT", setting)
+    qwen_server(server, **limits)
+    with pytest.raises(MMADError, match=r"resizes a .* max_pixels of 1003520"):
+        evaluate(server, task, name=name, extra=",num_concurrent=1")
+    assert not any(map(is_benchmark, server.requests))
+
+
+@pytest.mark.parametrize("slip", [0, 10, 30, 100])
+@pytest.mark.parametrize("counts", [True, False])
+def test_an_imprecise_model_is_not_stopped(slip, counts, server):
+    qwen_server(server, slip=slip, counts=counts)
+    results = evaluate(server, "mmad_bbox", name="Qwen2.5-VL", extra=",num_concurrent=1")
+    assert "|format:pixels|" in results["mmad"]["mmad_bbox"]["signature"]
+
+
+def test_a_gateway_that_counts_tokens_its_own_way_is_not_stopped(server):
+    qwen_server(server, slip=8)
+    server.count_input = lambda request: 1024 * len(request.urls)
+    assert scores(evaluate(server, "mmad_bbox", name="Qwen2.5-VL"), "mmad_bbox")["mask_iou"] > 0.8
 
 
 def test_the_setting_beats_the_name_and_a_wrong_one_is_pointed_out(server, monkeypatch, capsys):

@@ -25,7 +25,9 @@ def test_every_task_sends_the_same_text_and_pixels(simple, server):
     tasks = [name for name in SENT if " " not in name]
     evaluate("openai", ",".join(tasks), model_args=make.ARGUMENTS, force_simple=simple)
     before = {digest for task in tasks for digest in SENT[task + " simple" * simple].split()}
-    assert set(map(make.sent, server.requests)) == before
+    assert set(map(make.sent, server.requests)) >= before
+    added = [request for request in server.requests if make.sent(request) not in before]
+    assert ["locate the defects" in request.text for request in added] == [True] * 6  # The probe.
 
 
 @pytest.mark.parametrize("file", ["records", "samples"])
