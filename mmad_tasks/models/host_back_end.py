@@ -7,13 +7,14 @@ from typing import Any
 
 from lmms_eval.api.instance import Instance
 
-from mmad_tasks.core.request import Generation, Request
+from mmad_tasks.core.request import Generation, Request, Size
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.processes import holding_signals
 from mmad_tasks.models import ranks
 from mmad_tasks.models.messages import host_messages, images_of
 from mmad_tasks.models.pace import Pace
+from mmad_tasks.models.seen_size import size_finder
 from mmad_tasks.workarounds import back_ends
 
 
@@ -24,6 +25,7 @@ class HostBackEnd(Asker):
         self.width = back_ends.width(lm)
         self.asks_again = back_ends.allows_many_calls(lm)
         self._pace = Pace(self.width)
+        self._seen_size = size_finder(getattr(lm, "processor", None))
         self._numbers = itertools.count()
 
     def check(self, images: int) -> None:
@@ -31,6 +33,9 @@ class HostBackEnd(Asker):
 
     def in_effect(self, generation: Generation) -> Generation:
         return back_ends.generation_in_effect(self.lm, generation)
+
+    def seen_size(self, size: Size) -> Size | None:
+        return self._seen_size(size)
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
         with back_ends.adjusted(self.lm), back_ends.short_usage_history() as fold_usage:

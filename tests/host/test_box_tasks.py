@@ -4,12 +4,16 @@ import random
 
 import numpy as np
 import pytest
+from command_line import mmad_json
 from live_runs import evaluate, scores, stored
+from lmms_eval.api.instance import GenerationResult, TokenCounts
 from made_roots import make_box_root
 from PIL import Image
+from tiny_models import tiny_qwen2_5_vl
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from mmad_tasks.errors import MMADError
+from mmad_tasks.models.local import MMADHF
 
 FIRST = "VisA/pcb/test/bad/0.png"
 LOCATE = (
@@ -234,3 +238,24 @@ def test_an_image_of_another_size_is_named_before_any_request(server, root):
     with pytest.raises(MMADError, match=r"bad/1\.png is 500x850, but .* says 1000x1700"):
         evaluate(server, "mmad_bbox", name="qwen3-vl")
     assert not server.requests
+
+
+@pytest.mark.parametrize("most", [50_176, 1_003_520])
+def test_a_local_processors_own_resize_gives_the_right_score(most, tmp_path, monkeypatch):
+    """The model is replaced by one that boxes the red pixels among those that it was handed."""
+    checkpoint = tiny_qwen2_5_vl(tmp_path / "tiny")
+
+    def replies(self, asked, *_):
+        for messages, *_ in asked:
+            image = messages[-1]["content"][-2]["url"]
+            grid = self.processor.image_processor([image])["image_grid_thw"][0]
+            box = red_box(image.resize((14 * int(grid[2]), 14 * int(grid[1]))))
+            yield [GenerationResult(str(box.tolist()), TokenCounts(9, 9))]
+
+    monkeypatch.setattr(MMADHF, "replies", replies)
+    arguments = f"pretrained={checkpoint},max_pixels={most}"
+    results = evaluate("mmad_hf", "mmad_bbox", tmp_path / "out", model_args=arguments)
+    assert scores(results, "mmad_bbox")["mask_iou"] >= 0.95
+    assert mmad_json("score", tmp_path / "out")["mask_iou"] >= 0.95
+    seen = {tuple(x["seen_size"] or ()) for x in stored(tmp_path / "out", "mmad_bbox")[1]}
+    assert seen == ({(252, 168), (168, 280)} if most == 50_176 else {()})

@@ -69,8 +69,8 @@ def test_an_object_of_the_callers_outlives_the_hosts_cleaning(load):
     [
         ("qwen2_5_vl", {}, (140, 56)),
         ("qwen2_5_vl", {"max_pixels": 4000}, (84, 28)),
-        ("qwen3_vl", {}, None),
-        ("idefics3", {}, None),
+        ("qwen3_vl", {}, (130, 60)),
+        ("idefics3", {}, (130, 60)),
     ],
 )
 def test_the_size_that_the_model_sees(load, architecture, arguments, seen):

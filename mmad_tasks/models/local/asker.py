@@ -3,11 +3,8 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import asdict
-from functools import cache, partial
-from typing import Any
 
 from more_itertools import iter_except
-from PIL import Image
 
 from mmad_tasks.core.request import Request, Response, Size
 from mmad_tasks.core.responses import storable
@@ -15,6 +12,7 @@ from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.models.local.model import MMADHF, Asked
 from mmad_tasks.models.messages import host_messages
+from mmad_tasks.models.seen_size import size_finder
 
 _QUESTIONS_AN_IMAGE = 5
 
@@ -22,10 +20,10 @@ _QUESTIONS_AN_IMAGE = 5
 class LocalAsker(Asker):
     def __init__(self, lm: MMADHF) -> None:
         self.lm, self.width = lm, lm.batch_size * _QUESTIONS_AN_IMAGE
-        self._seen_size = cache(partial(_seen_size, lm.processor))
+        self._seen_size = size_finder(lm.processor)
 
     def seen_size(self, size: Size) -> Size | None:
-        return self._seen_size(size)
+        return self._seen_size(size) or size
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
         under_way: deque[Request] = deque()
@@ -44,15 +42,3 @@ class LocalAsker(Asker):
                     reply = storable(result.text)
                     responses[request] = Response(reply=reply, cut_off=cut_off, **asdict(counts))
                 arrived(responses)
-
-
-def _seen_size(processor: Any, size: Size) -> Size | None:
-    """The whole processor is asked, since its tokenizer's settings can overrule the images'."""
-    patch = getattr(processor.image_processor, "patch_size", None)
-    if patch != 14 or getattr(processor.image_processor, "merge_size", None) != 2:
-        return None
-    inputs = processor(text=[processor.image_token], images=[Image.new("RGB", size)])
-    if "image_grid_thw" not in inputs:
-        return None
-    _, rows, columns = map(int, inputs["image_grid_thw"][0])
-    return columns * patch, rows * patch
