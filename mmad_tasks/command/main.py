@@ -4,15 +4,17 @@ import argparse
 import gc
 import io
 import json
-import math
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.errors import MMADError, show_notices
+
+if TYPE_CHECKING:
+    from mmad_tasks.runs.run import Run
 
 _RUN = (
     "an lmms-eval output folder, records file or samples log, an official answers file, or an "
@@ -54,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, act: object, purpose: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=purpose, description=purpose)
         subparser.set_defaults(act=act)
+        if name != "prepare":  # The others read runs, and pass them through `_narrowed`.
+            subparser.add_argument("--only", metavar="FILE", type=Path, help="just these images")
+            subparser.add_argument("--exclude", metavar="FILE", type=Path, help="all but these")
         return subparser
 
     prepare = command("prepare", _prepare, "download and verify the data, or check MMAD_DATA")
@@ -109,7 +114,7 @@ def _score(arguments: argparse.Namespace) -> None:
     from mmad_tasks.runs.run_reading import read_run
     from mmad_tasks.runs.summary import summarize
 
-    run = read_run(arguments.run, arguments.box_format)
+    (run,) = _narrowed([read_run(arguments.run, arguments.box_format)], arguments)
     print(_json(run.scores) if arguments.json else summarize(run))
 
 
@@ -117,7 +122,10 @@ def _compare(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command import compare
     from mmad_tasks.runs.run_reading import read_run
 
-    result = compare.compare(read_run(arguments.run_a), read_run(arguments.run_b))
+    runs = _narrowed([read_run(arguments.run_a), read_run(arguments.run_b)], arguments)
+    if len(runs) < 2:
+        raise MMADError("One of the two runs has no image left. Change the list.")
+    result = compare.compare(*runs)
     print(_json(compare.as_object(result)) if arguments.json else compare.as_text(result))
 
 
@@ -126,7 +134,8 @@ def _report(arguments: argparse.Namespace) -> None:
     from mmad_tasks.runs.run_reading import read_runs
 
     _keep_inputs(arguments.output, arguments.runs)
-    write_report([run for path in arguments.runs for run in read_runs(path)], arguments.output)
+    runs = [run for path in arguments.runs for run in read_runs(path)]
+    write_report(_narrowed(runs, arguments), arguments.output)
 
 
 def _submit(arguments: argparse.Namespace) -> None:
@@ -134,13 +143,19 @@ def _submit(arguments: argparse.Namespace) -> None:
     from mmad_tasks.runs.run_reading import read_run
 
     write_bundle(
-        read_run(arguments.run),
+        _narrowed([read_run(arguments.run)], arguments)[0],
         arguments.output,
         trained_on=arguments.trained_on,
         name=arguments.name,
         scale=arguments.scale,
         source=arguments.run,
     )
+
+
+def _narrowed(runs: Sequence["Run"], arguments: argparse.Namespace) -> list["Run"]:
+    from mmad_tasks.runs.narrowing import narrowed
+
+    return narrowed(runs, arguments.only, arguments.exclude)
 
 
 def _keep_inputs(page: Path, runs: Iterable[Path]) -> None:
@@ -153,12 +168,6 @@ def _keep_inputs(page: Path, runs: Iterable[Path]) -> None:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(_without_nan(value), indent=2, allow_nan=False)
+    from mmad_tasks.runs.run import as_json
 
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and math.isnan(value) else value
+    return json.dumps(as_json(value), indent=2, allow_nan=False)

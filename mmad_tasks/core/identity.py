@@ -64,6 +64,7 @@ class Identity:
     maps_sha256: str | None = None
     images: str | None = None  # A digest of the names and sizes of the image files.
     sources: tuple[str, ...] | None = None  # Empty for all.
+    split: str | None = None  # Names the images that a list left of the task's.
     limit: int | None = None
     offset: int = 0
 
@@ -134,6 +135,7 @@ class Identity:
             **(self.protocol.departures() if self.is_live else {"shots": shots}),
             **{name: sha256 and sha256[:12] for name, sha256 in hashes.items()},
             "sources": None if self.sources is None else ",".join(self.sources) or "all",
+            "split": self.split,
             "seed": self.seed,
             "pixels": self.max_pixels,
             "size": self.box_size,

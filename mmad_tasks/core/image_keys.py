@@ -1,8 +1,12 @@
 """What an image's key, such as `VisA/candle/test/good/0001.JPG`, says about the image."""
 
 import hashlib
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
+
+from more_itertools import map_reduce
 
 SOURCES = ("MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
 
@@ -49,3 +53,21 @@ def lite_subset(keys: Iterable[str]) -> set[str]:
         for stratum in strata.values()
         for key in sorted(stratum, key=stable_rank)[: max(1, round(len(stratum) / 10))]
     }
+
+
+_STRATA = (source_of, lambda key: not is_normal(key), category_of, posixpath.dirname)
+
+
+def fair_order(keys: Iterable[str], level: int = 0) -> list[str]:
+    """An order in which any beginning has each stratum in about its true share."""
+    if level == len(_STRATA):
+        return sorted(keys, key=stable_rank)
+    strata: dict[Any, list[str]] = map_reduce(keys, _STRATA[level])
+    places: dict[str, float] = {}
+    for name in in_table_order(strata) if level == 0 else sorted(strata):
+        stratum = fair_order(strata[name], level + 1)
+        # A score needs each source's normal and abnormal images, so one of each comes early.
+        # Other strata start at a hashed point, or the first ones would be favoured.
+        start = 0 if level < 2 else stable_rank(f"start {stratum[0]}")[0] / 256
+        places |= {key: (start + n) / len(stratum) for n, key in enumerate(stratum)}
+    return sorted(places, key=places.__getitem__)

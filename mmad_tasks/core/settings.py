@@ -14,6 +14,8 @@ class Settings:
 
     data: Path | None
     sources: tuple[str, ...]  # Empty for all.
+    only: Path | None
+    exclude: Path | None
     seed: int | str
     max_pixels: int
     box_size: int | str
@@ -28,6 +30,8 @@ def read_settings() -> Settings:
     return Settings(
         data=_path("MMAD_DATA"),
         sources=tuple(name for name in SOURCES if name in sources and sources != set(SOURCES)),
+        only=_path("MMAD_ONLY"),
+        exclude=_path("MMAD_EXCLUDE"),
         seed=_number("MMAD_SEED", 0, least=0, word="stored"),
         max_pixels=int(_number("MMAD_MAX_PIXELS", 1_048_576, least=1024)),
         box_size=_number("MMAD_BOX_SIZE", 512, least=28, word="official"),

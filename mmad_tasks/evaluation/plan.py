@@ -1,18 +1,21 @@
 """What a task asks: its protocol and the settings, applied to a dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
-from mmad_tasks.core.image_keys import category_of, lite_subset, source_of
+from mmad_tasks.core.image_keys import category_of, fair_order, lite_subset, source_of
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, plain
 from mmad_tasks.core.settings import Settings
 from mmad_tasks.dataset import annotations, pins
 from mmad_tasks.dataset.expert import ExpertMaps
+from mmad_tasks.dataset.image_lists import FORM, ImageList, kept, split_name
 from mmad_tasks.dataset.images import opened
 from mmad_tasks.dataset.json_files import naming
 from mmad_tasks.dataset.roots import root_for
@@ -22,21 +25,26 @@ from mmad_tasks.runs.run import RunInfo
 
 
 class Plan:
-    """A task's items, one a request, with an image's items together."""
+    """A task's items, one a request. They come image by image, in a fair order."""
 
     def __init__(self, protocol: Protocol, settings: Settings) -> None:
         self.protocol, self.settings, self.kind = protocol, settings, kind_of(protocol)
         self.root = root_for(protocol.dataset, settings.data)
         self.sources = () if protocol.generated else settings.sources
+        self.lists = (None, None) if protocol.generated else (settings.only, settings.exclude)
         self.maps = ExpertMaps(settings.expert_maps) if protocol.expert else None
         self.size_of = cache(self._size_of)
 
         self.path = self.root.annotation(self.kind.annotations)
-        self.items: Sequence[Any] = list(self._items())
+        self.in_file_order: Sequence[Any] = list(self._items())
+        self._places = {
+            key: n for n, key in enumerate(fair_order({x.image for x in self.in_file_order}))
+        }
+        self.items = sorted(self.in_file_order, key=lambda item: self._places[item.image])
         if not self.items:
             raise MMADError(
-                f"{self.path} has nothing for this task in the chosen sources. Choose another "
-                "task, or change MMAD_SOURCES or MMAD_DATA."
+                f"{self.path} has nothing for this task in the chosen sources and images. Choose "
+                "another task, or change MMAD_SOURCES, MMAD_ONLY, MMAD_EXCLUDE or MMAD_DATA."
             )
         self._knowledge: dict[tuple[str, str], str] = {}
         self._texts_sha256 = None
@@ -65,6 +73,7 @@ class Plan:
             maps_sha256=self.maps.sha256(x.image for x in self.items) if self.maps else None,
             images=digest([(key, self.root.size(key)) for key in sorted(keys)]),
             sources=self.sources,
+            split=split_name(self._places) if any(self.lists) else None,
             readers=self.kind.readers,
             settings=self._variables(settings),
             **settings,
@@ -105,11 +114,25 @@ class Plan:
     def _items(self) -> Iterator[Item]:
         entries = annotations.read_entries(self.path, self.kind.entry_type)
         keys = [key for key in entries if not self.sources or source_of(key) in self.sources]
-        chosen = lite_subset(keys) if self.protocol.lite else set(keys)
+        lists = (self._image_list(path, entries) if path else None for path in self.lists)
+        chosen = kept(lite_subset(keys) if self.protocol.lite else keys, *lists)
         for key in filter(chosen.__contains__, keys):
             with naming(f"{self.path}, entry {key!r}"):
                 shown = Item(image=key, references=self._references(entries[key]))
                 yield from self.kind.items(shown, entries[key], self.protocol, self.settings)
+
+    def _image_list(self, path: Path, keys: Iterable[str]) -> ImageList:
+        images = ImageList(path, keys)
+        if images.unmatched and self.kind.annotations != pins.QUESTIONS:
+            # One list serves both benchmarks, although only defective images have boxes.
+            with suppress(MMADError):
+                others = annotations.read_entries(
+                    self.root.annotation(pins.QUESTIONS), annotations.Entry
+                )
+                images = ImageList(path, [*keys, *others])
+        if images.unmatched:
+            raise MMADError(f"{path} names what {self.path} lacks ({images.misses()}). {FORM}")
+        return images
 
     def _references(self, entry: annotations.Entry) -> tuple[str, ...]:
         field = f"{self.protocol.references}_templates"
@@ -142,6 +165,7 @@ class Plan:
         values = {
             "data": None if self.protocol.generated else self.settings.data,
             "sources": ",".join(self.sources) or None,
+            **dict(zip(("only", "exclude"), self.lists, strict=True)),
             **settings,
             "expert_maps": self.maps and self.maps.folder,
         }

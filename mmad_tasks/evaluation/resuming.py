@@ -111,7 +111,7 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
             replies = {
                 request: Saved(response, time)
                 for index, response, time in lines
-                if (request := by_place.get(job.plan.items[index].place))
+                if (request := by_place.get(job.plan.in_file_order[index].place))
             }
             yield SavedFile(path, replies, only_ours=True, vouched=False)
 

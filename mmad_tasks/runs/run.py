@@ -1,5 +1,6 @@
 """A run: one task's records, what it knows about itself, and what they add up to."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from mmad_tasks.core.identity import Identity
+from mmad_tasks.core.image_keys import category_of, is_normal, source_of
 from mmad_tasks.core.intervals import interval
 from mmad_tasks.core.kind import Kind, Result
 from mmad_tasks.kinds import kind_of
@@ -37,7 +39,7 @@ class RunInfo(Identity):
 @dataclass(frozen=True)
 class Run:
     info: RunInfo
-    records: Sequence[Any]  # Of the type that its kind makes.
+    records: Sequence[Any] = field(repr=False)  # Of the type that its kind makes.
 
     @property
     def kind(self) -> Kind[Any, Any]:
@@ -76,7 +78,7 @@ class Run:
     @property
     def scores(self) -> dict[str, Any]:
         """What `mmad score --json` prints."""
-        return {
+        scores = {
             **self.metrics,
             "ci95": self.ci95,
             "signature": self.info.signature,
@@ -88,3 +90,30 @@ class Run:
             "reused_replies": self.info.reused.count if self.info.reused else 0,
             **self.result.breakdowns,
         }
+        return as_json(scores)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each request."""
+        import pandas  # It takes a second, which no command should pay.
+
+        return pandas.DataFrame(
+            vars(record)
+            | {
+                "source": source_of(record.image),
+                "category": category_of(record.image),
+                "subtask": getattr(record, "subtask", None),
+                "normal": is_normal(record.image),
+            }
+            for record in self.records
+        )
+
+
+def as_json(value: Any) -> Any:
+    """As it would come back from strict JSON: with lists for tuples, and None for NaN."""
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, float):
+        return None if math.isnan(value) else float(value)
+    return value

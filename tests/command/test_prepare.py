@@ -46,7 +46,7 @@ def test_all_that_a_root_lacks_is_listed(root, monkeypatch):
     assert outcome.status == 1
     listed = {line[9:] for line in outcome.out.splitlines() if line.startswith("lacking: ")}
     assert listed == {path.relative_to(root).as_posix() for path in gone}
-    assert mmad("prepare", "--tasks", "mmad", "--limit", 10).status == 0
+    assert mmad("prepare", "--tasks", "mmad", "--limit", 5).status == 0
     monkeypatch.setenv("MMAD_SOURCES", "VisA")
     assert mmad("prepare", "--tasks", "mmad_knowledge, mmad_8shot").status == 0
 

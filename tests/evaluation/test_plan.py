@@ -151,7 +151,7 @@ def test_a_malformed_file_is_named(content, message, questions):
 def test_only_the_files_of_the_chosen_items_are_needed(questions):
     for path in (questions.parent / "GoodsAD").rglob("test/*/*.png"):
         path.unlink()
-    plan().require(plan().items[:20])
+    plan().require(plan().items[:15])
     plan("mmad_blind").require(plan("mmad_blind").items)
     with pytest.raises(MMADError, match=r"(?s)2 files.*00006\.png"):
         plan().require(plan().items)

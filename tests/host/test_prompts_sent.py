@@ -138,7 +138,7 @@ def test_the_expert_image_boxes_the_suspicious_area(server, root, tmp_path, monk
     (tmp_path / "maps" / QUERY).parent.mkdir(parents=True)
     anomaly_map.save(tmp_path / "maps" / QUERY)
 
-    with pytest.raises(MMADError, match=r"(?s)1 file under .*MMAD_EXPERT_MAPS.*00001\.png"):
+    with pytest.raises(MMADError, match=r"(?s)1 file under .*MMAD_EXPERT_MAPS.*00003\.png"):
         evaluate(server, "mmad_expert", limit=6)
     assert not server.requests
 

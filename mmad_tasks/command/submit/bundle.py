@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmad_tasks.command.submit import boxes, questions
 from mmad_tasks.command.submit.listings import model_index
-from mmad_tasks.command.submit.reproduce import reproduce_script
+from mmad_tasks.command.submit.reproduce import SPLIT, reproduce_script
 from mmad_tasks.command.submit.request import request_text
 from mmad_tasks.command.submit.submission import Contents, Submission, make_submission
 from mmad_tasks.core.terminal import printable
@@ -16,7 +16,7 @@ from mmad_tasks.runs.run import Run
 
 _ROW, _REQUEST, _MODEL_INDEX, _SCRIPT = "row.md", "request.md", "model-index.yaml", "reproduce.sh"
 _NAME_PATTERNS = (
-    *(_ROW, _REQUEST, _MODEL_INDEX, _SCRIPT, *questions.NAME_PATTERNS, *boxes.NAME_PATTERNS),
+    *(_ROW, _REQUEST, _MODEL_INDEX, _SCRIPT, SPLIT, *questions.NAME_PATTERNS, *boxes.NAME_PATTERNS),
 )
 _CONTENTS = {"questions": questions.contents, "boxes": boxes.contents}
 
@@ -44,10 +44,12 @@ def write_bundle(
 
 def _files(submission: Submission, contents: Contents) -> dict[str, str]:
     script = reproduce_script(submission.run.info)
+    images = "".join(sorted({f"{record.image}\n" for record in submission.run.records}))
     return {
         **({_ROW: f"{contents.row}\n"} if contents.row else {}),
         _REQUEST: request_text(submission, contents, script),
         **contents.attachments,
+        **({SPLIT: images} if submission.run.info.split else {}),
         _MODEL_INDEX: model_index(submission, contents),
         _SCRIPT: script,
     }

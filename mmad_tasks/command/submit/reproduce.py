@@ -8,6 +8,8 @@ from mmad_tasks import secrets
 from mmad_tasks.evaluation.task_files import TASK_FOLDER
 from mmad_tasks.runs.run import RunInfo
 
+SPLIT = "images.txt"  # The bundle's list of the images that a split kept.
+
 
 def reproduce_script(info: RunInfo) -> str:
     if not info.is_live:
@@ -21,6 +23,8 @@ def reproduce_script(info: RunInfo) -> str:
 
 def _variables(info: RunInfo) -> dict[str, str]:
     variables = info.settings | {
+        "MMAD_ONLY": SPLIT if info.split else "",
+        "MMAD_EXCLUDE": "",
         "MMAD_BOX_FORMAT": info.box_format or "",
         "LMMS_IMAGE_ENCODE_FORMAT": info.encoding or "",
         "LMMS_IMAGE_JPEG_QUALITY": info.encoding_quality,
@@ -37,7 +41,7 @@ def _flags(info: RunInfo) -> dict[str, object]:
         "--tasks": info.task,
         "--gen_kwargs": _argument_string(generation),
         "--limit": info.limit,
-        "--offset": info.offset,
+        "--offset": 0 if info.split else info.offset,  # The list has only what was asked.
         "--output_path": "results",
     }
 
@@ -54,6 +58,7 @@ def _notes(info: RunInfo) -> list[str]:
     """What the command cannot hold. No text of the run goes here, where it would be unquoted."""
     notes = {
         "Keys are left out: supply your own.": secrets.HIDDEN in str(info.model.arguments),
+        f"Run this in the folder that holds {SPLIT}.": info.split,
         "The model was a Python object: replace --model with a back end that loads it.": (
             "." in info.model.backend
         ),

@@ -1,0 +1,90 @@
+"""Lists of images to keep or to leave out, as people and spreadsheets write them."""
+
+import fnmatch
+import posixpath
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from more_itertools import map_reduce
+
+from mmad_tasks.core.digest import digest
+from mmad_tasks.core.image_keys import folder_of
+from mmad_tasks.dataset.json_files import read_text
+from mmad_tasks.errors import MMADError
+
+_MAX_BYTES = 20_000_000
+_MAX_LINE = 4096
+_WILDCARD = re.compile(r"[*?[]")
+FORM = "A line is an image's key, a path that ends in one, or a pattern such as VisA/pcb*/*."
+
+
+class ImageList:
+    """A file's lines, matched against the keys that there are."""
+
+    def __init__(self, path: Path, keys: Iterable[str]) -> None:
+        self.path, self.matched = path, set[str]()
+        self.unmatched: dict[int, str] = {}  # By line number.
+        self._keys = map_reduce(keys, _spelling)
+        self._folders = set(map(folder_of, self._keys))
+        for number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
+            if len(line) > _MAX_LINE:
+                raise MMADError(f"{path}, line {number}: over {_MAX_LINE:,} characters. {FORM}")
+            if line.strip(" \t\xa0,;\"'") and not line.lstrip().startswith("#"):
+                if found := next(filter(None, map(self._find, _readings(line))), None):
+                    self.matched.update(found)
+                else:
+                    self.unmatched[number] = line.strip()
+        if not self.matched and not self.unmatched:
+            raise MMADError(f"{path} lists no image. {FORM}")
+
+    def misses(self) -> str:
+        """The first of the lines that match nothing."""
+        lines = [f"line {number}: {line[:200]!r}" for number, line in self.unmatched.items()]
+        return "; ".join(lines[:3]) + (f"; {len(lines) - 3:,} more" if lines[3:] else "")
+
+    def _find(self, reading: str) -> list[str]:
+        parts = reading.split("/")
+        # Only a dataset's folder can start the key in a longer path, or else `*` would.
+        for start in (n for n, part in enumerate(parts) if n == 0 or self._is_folder(part)):
+            names = list(_aliases("/".join(parts[start:])))
+            found = [name for name in names if name in self._keys]
+            if not found and _WILDCARD.search(names[0]):
+                found = [key for name in names for key in fnmatch.filter(self._keys, name)]
+            if found:
+                return [key for name in found for key in self._keys[name]]
+        return []
+
+    def _is_folder(self, name: str) -> bool:
+        return any(alias in self._folders for alias in _aliases(name))
+
+
+def kept(keys: Iterable[str], only: ImageList | None, exclude: ImageList | None) -> set[str]:
+    chosen = set(keys) & only.matched if only else set(keys)
+    return chosen - exclude.matched if exclude else chosen
+
+
+def split_name(keys: Collection[str]) -> str:
+    """The number of images and a hash of their keys, which no list's spelling can change."""
+    return f"{len(keys)}@{digest(sorted(keys))[:8]}"
+
+
+def _readings(line: str) -> Iterator[str]:
+    """A table's cells that hold a path, from the left, and then the whole line."""
+    cells = [cell for cell in re.split(r"[,;\t]", line) if re.search(r"[/\\]", cell)]
+    for text in dict.fromkeys([*cells, line]):
+        yield _spelling(text.strip().strip("\"'“”").strip())
+
+
+def _spelling(path: str) -> str:
+    """The same for any spelling that names the same file on Windows or macOS."""
+    path = unicodedata.normalize("NFKC", re.sub("[\u200b-\u200f\u202a-\u202e\ufeff]", "", path))
+    return posixpath.normpath(path.replace("\\", "/").casefold())
+
+
+def _aliases(name: str) -> Iterator[str]:
+    """DS-MVTec holds MVTec AD's test images, which a list of training images may name so."""
+    yield name
+    if folder_of(name) == "mvtec-ad":
+        yield name.replace("mvtec-ad", "ds-mvtec", 1).replace("/test/", "/image/", 1)
