@@ -48,6 +48,10 @@ def is_failure(reply: str | None) -> bool:
     return reply is None or _FAILURE.match(reply) is not None
 
 
+def has_reasoning(reply: str) -> bool:
+    return _BARE_FINAL_CHANNEL in reply or _DELIMITER.search(reply) is not None
+
+
 def without_reasoning(reply: str) -> tuple[str, bool]:
     """The text outside reasoning blocks, and whether the last block was left open."""
     reply = reply.rpartition(_BARE_FINAL_CHANNEL)[2]

@@ -6,9 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.protocol import ExpertStyle
+from mmad_tasks.core.reply_text import has_reasoning
 
 Size = tuple[int, int]  # Width, height.
 Generation = dict[str, Any]  # lmms-eval's generation settings, such as max_new_tokens.
+NO_TEMPERATURE = {"temperature": None, "do_sample": True}  # The server samples as it sees fit.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,14 +58,23 @@ class Request:
     prompt: Prompt = field(compare=False)
     generation: Generation = field(compare=False)
     system: str = field(default="", compare=False)  # The system message, if there is one.
-    # What is asked. The token limit stands apart, since a reply may hold under another.
+    # Replaces `limit` once a reply is seen to be reasoning. It is taken out of `generation`.
+    reasoning_limit: int = 0
+    # What is asked. The token limits stand apart, since a reply may hold under others.
     key: str = field(init=False)
     limit: int = field(init=False)
 
     def __post_init__(self) -> None:
+        generation = dict(self.generation)
+        longer = generation.pop("reasoning_limit", self.reasoning_limit)
+        object.__setattr__(self, "generation", generation)
+        object.__setattr__(self, "reasoning_limit", max(longer, generation["max_new_tokens"]))
         asked = [self.item.image, self.prompt, self.generation | {"max_new_tokens": None}]
         object.__setattr__(self, "key", digest([*asked, self.system] if self.system else asked))
         object.__setattr__(self, "limit", self.generation["max_new_tokens"])
+
+    def limit_for(self, response: "Response") -> int:
+        return self.reasoning_limit if response.reasons else self.limit
 
     @property
     def pictures(self) -> list[Picture]:
@@ -82,9 +93,19 @@ class Response:
     cut_off: bool = False  # The reply reached the token limit.
     # "rejected" is a server's refusal of the request's content, which asking again cannot cure.
     failure: Literal["failed", "rejected"] | None = None
+    reasoning: str = ""  # If the server gave it apart from the reply.
+    sampled: bool = False  # It was asked for without a temperature.
     input_tokens: int | None = None
+    cached_tokens: int | None = None  # Of the input tokens, those read from the server's cache
+    cache_write_tokens: int | None = None  # and those written to it.
     output_tokens: int | None = None
     reasoning_tokens: int | None = None
+    sent_bytes: int | None = None
+    seconds: float | None = None
+
+    @property
+    def reasons(self) -> bool:
+        return bool(self.reasoning or self.reasoning_tokens) or has_reasoning(self.reply)
 
 
 def plain(generation: Generation) -> Generation:
@@ -94,3 +115,12 @@ def plain(generation: Generation) -> Generation:
 
 def is_sampled(generation: Generation) -> bool:
     return bool(generation.get("temperature") or generation.get("do_sample"))
+
+
+def as_it_took_effect(generation: Generation, responses: list[Response]) -> Generation:
+    """The settings as the responses show them, some of which may be an earlier attempt's."""
+    effect = generation | (NO_TEMPERATURE if any(x.sampled for x in responses) else {})
+    limit = generation["max_new_tokens"]
+    if not any(x.reasons or (x.output_tokens or 0) > limit for x in responses):
+        effect.pop("reasoning_limit", None)
+    return effect

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
 
-from mmad_tasks.core.request import Request
+from mmad_tasks.core.request import Request, as_it_took_effect
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.asking import Asking
 from mmad_tasks.evaluation.picture_cache import PictureCache
@@ -51,7 +51,9 @@ def evaluate(
     for job in jobs:
         info = replace(
             job.info,
-            generation=asker.in_effect(job.info.generation),
+            generation=as_it_took_effect(
+                asker.in_effect(job.info.generation), [responses[x] for x in job.requests]
+            ),
             reused=reused.of(job.requests),
             date=date,
             versions=versions,

@@ -112,6 +112,7 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
                 request: Saved(response, time)
                 for index, response, time in lines
                 if (request := by_place.get(job.plan.in_file_order[index].place))
+                and not (response.cut_off and request.limit_for(response) > request.limit)
             }
             yield SavedFile(path, replies, only_ours=True, vouched=False)
 

@@ -88,9 +88,10 @@ class SavedReplies:
 
     def add_to_cache(self, replies: Mapping[Request, Saved]) -> None:
         """As in the host's own cache, a sampled reply is not kept."""
-        self._append(
-            self._cache, {x: y for x, y in replies.items() if not is_sampled(x.generation)}
+        greedy = (
+            x for x in replies if not (is_sampled(x.generation) or replies[x].response.sampled)
         )
+        self._append(self._cache, {request: replies[request] for request in greedy})
 
     def discard(self) -> None:
         if self.path:
@@ -105,8 +106,8 @@ class SavedReplies:
     def _lines(self, replies: Mapping[Request, Saved]) -> str:
         shown = self._pictures.shown(list(replies))
         rows = (
-            {"model": self._model, "request": request.key, "limit": request.limit, "images": images}
-            | {"time": saved.time, "response": vars(saved.response)}
+            {"model": self._model, "request": request.key, "images": images, "time": saved.time}
+            | {"limit": request.limit_for(saved.response), "response": vars(saved.response)}
             for (request, saved), images in zip(replies.items(), shown, strict=True)
         )
         return "".join(f"\n{json.dumps(row)}" for row in rows)  # A new line, even after a torn one.
@@ -118,7 +119,7 @@ class SavedReplies:
         found, only_ours = [], True
         for row in _rows(path):
             ours = by_key.get(row["request"], []) if row.get("model") == self._model else []
-            found += [(request, row) for request in ours if _holds(row, request.limit)]
+            found += [(request, row) for request in ours if _holds(row, request)]
             only_ours &= bool(ours)
         shown = self._pictures.shown([request for request, _ in found])
         replies = {
@@ -144,9 +145,10 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
                 yield row
 
 
-def _holds(row: dict[str, Any], limit: int) -> bool:
-    """Whether the model would have written the same under this token limit."""
+def _holds(row: dict[str, Any], request: Request) -> bool:
+    """Whether the model would have written the same under this request's token limits."""
     response = row["response"]
+    limit = request.limit_for(Response(**response))
     if limit == row["limit"] or response["cut_off"]:
         return limit == row["limit"]
     return limit > row["limit"] or (response["output_tokens"] or limit) < limit

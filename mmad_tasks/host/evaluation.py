@@ -52,9 +52,8 @@ def evaluate_ours(call: HostCall) -> Any:
 
 
 def _own(task: Any) -> dict[str, Any]:
-    generation = dict(task.config.generation_kwargs)
     names = {"task": task.config.task, "version": str(task.VERSION)}
-    return names | task.selection | {"generation": generation}
+    return names | task.selection | {"generation": task.generation}
 
 
 def _image_encoding() -> dict[str, str]:
@@ -85,6 +84,6 @@ def _refuse_flags(task: Any, options: dict[str, Any]) -> None:
     for flag, (used, instead) in refused.items():
         if used:
             raise MMADError(f"{task.config.task} does not take {flag}: {instead}.")
-    limit = task.config.generation_kwargs["max_new_tokens"]
-    if type(limit) is not int or limit < 1:
-        raise MMADError(f"max_new_tokens must be a whole number from 1, not {limit!r}.")
+    for name in ("max_new_tokens", "reasoning_limit"):
+        if type(limit := task.generation.get(name, 1)) is not int or limit < 1:
+            raise MMADError(f"{name} must be a whole number from 1, not {limit!r}.")

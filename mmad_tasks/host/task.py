@@ -40,6 +40,7 @@ class MMADTask(ConfigurableTask):
             name: template[name] | config.get(name, {})
             for name in ("generation_kwargs", "metadata")
         }
+        self.given = set(config.get("generation_kwargs", {}))  # The settings that are no defaults.
         config = template | config | merged | {"metric_list": []}
         del config["class"]
 
@@ -48,6 +49,19 @@ class MMADTask(ConfigurableTask):
         self.selection: dict[str, Any] | None = None  # Its limit and offset, once it is evaluated.
         self.run: Run | None = None
         super().__init__(config=config)
+
+    def set_config(self, key: str, value: Any, update: bool = False) -> None:
+        """The host applies --gen_kwargs through this."""
+        if key == "generation_kwargs":
+            self.given |= set(value)
+        super().set_config(key, value, update)
+
+    @property
+    def generation(self) -> dict[str, Any]:
+        generation = dict(self.config.generation_kwargs)
+        if "max_new_tokens" in self.given and "reasoning_limit" not in self.given:
+            generation.pop("reasoning_limit", None)
+        return generation
 
     def download(self, dataset_kwargs: Any = None) -> None:
         docs = [{"index": n, "key": item.image} for n, item in enumerate(self.plan.items)]

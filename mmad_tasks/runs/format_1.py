@@ -11,7 +11,7 @@ from mmad_tasks.boxes.families import family_of
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.reply_text import is_failure
-from mmad_tasks.core.request import Response
+from mmad_tasks.core.request import NO_TEMPERATURE, Response
 from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.run_files import UNFINISHED
 
@@ -62,14 +62,13 @@ def saved_replies(folder: Path, identity: Identity) -> Iterator[Path]:
         "signature": replace(identity, version="1", readers=readers).signature,
         "interleaved": identity.interleaved,
     }
+    generation = {name: x for name, x in identity.generation.items() if name != "reasoning_limit"}
     # The name has the limit as it was typed, and the settings as the back end took them.
     fractions = [n / 1000 for n in range(1, 1000)] if identity.limit else []
     for limit in (identity.limit or 0, -1, *fractions):
-        for changed in ({}, {"temperature": None, "do_sample": True}):
+        for changed in ({}, NO_TEMPERATURE):
             chosen = [float(limit), float(identity.offset)]
-            name = digest(
-                [1, same | {"chosen": chosen, "generation": identity.generation | changed}]
-            )
+            name = digest([1, same | {"chosen": chosen, "generation": generation | changed}])
             if (path := folder / f"{UNFINISHED}{identity.task}_{name}.jsonl").is_file():
                 yield path
 
