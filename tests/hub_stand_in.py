@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
-from huggingface_hub import constants
+from huggingface_hub import HfFileSystem, constants, file_download
 
 from mmad_tasks.dataset import pins
 
@@ -99,7 +99,9 @@ def published(files, home, monkeypatch):
             "HF_HUB_DISABLE_TELEMETRY": True,
             "DOWNLOAD_CHUNK_SIZE": 2**16,  # A download resumes after its last whole chunk.
         }.items():
-            monkeypatch.setattr(constants, constant, value)
+            for module in (constants, file_download):  # Older releases copy some into the second.
+                monkeypatch.setattr(module, constant, value, raising=module is constants)
+        HfFileSystem.clear_instance_cache()  # An older release would keep the last address.
         yield hub
 
 

@@ -16,6 +16,7 @@ from mmad_tasks.models.messages import host_messages, images_of
 from mmad_tasks.models.pace import Pace
 from mmad_tasks.models.seen_size import size_finder
 from mmad_tasks.workarounds import back_ends
+from mmad_tasks.workarounds.reviewed import notice_if_unreviewed
 
 
 class HostBackEnd(Asker):
@@ -29,6 +30,7 @@ class HostBackEnd(Asker):
         self._numbers = itertools.count()
 
     def check(self, images: int) -> None:
+        notice_if_unreviewed(self.lm)
         back_ends.check_images(self.lm, images)
 
     def in_effect(self, generation: Generation) -> Generation:

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -170,7 +171,7 @@ def test_second_run_neither_asks_nor_hashes_nor_writes(hub, home, caplog, keys):
     [
         ("api", ["429", None, "429"]),
         ("api", ["drop"]),
-        ("resolve", ["429", None, None, "429", None, "429"]),
+        ("resolve", ["429", None, "429", None, "429"]),
         ("signed", ["429", None, None, "429"]),
         ("signed", ["drop", None, None, "drop"]),
         ("signed", ["expire"]),
@@ -185,6 +186,7 @@ def test_passing_faults_are_survived(hub, keys, route, faults):
     assert not hub.faults[route]
 
 
+@pytest.mark.skipif(version("huggingface_hub") < "1", reason="it does not read the header")
 def test_rate_limit_is_waited_out_for_as_long_as_the_hub_says(hub, waits):
     hub.faults["resolve"] = ["429"]
     require_and_read(FEW)
@@ -207,7 +209,7 @@ def test_garbled_member_is_fetched_again(hub):
 
 def test_lasting_fault_is_one_message_and_finished_images_are_kept(hub):
     hub.faults["signed"] = [None] * 4 + ["429"] * 100
-    with pytest.raises(MMADError, match=r"(?s)429 Too Many Requests.*mmad prepare"):
+    with pytest.raises(MMADError, match=r"(?s)429 .*Too Many Requests.*mmad prepare"):
         require_and_read(FEW)
     assert sum(map(open_root(None).has, FEW)) == 2
 

@@ -69,6 +69,16 @@ def test_a_back_end_that_drops_an_image_is_pointed_to_0shot(root, monkeypatch):
         evaluate(lm)
 
 
+def test_only_a_back_end_of_a_later_host_gets_a_notice(root, notices):
+    evaluate(backend("simple.dummy:Dummy"), limit=1)
+    evaluate(backend(), limit=1)
+    assert "newer than" not in notices.text
+    lm = backend()
+    lm.__class__ = type("Later", (Own,), {"__module__": "lmms_eval.models.chat.later"})
+    evaluate(lm, limit=1)
+    assert notices.text.count("chat.later is newer than") == 1
+
+
 def test_an_argument_that_drops_the_images_is_refused(root):
     with pytest.raises(MMADError, match="interleave_visuals"):
         evaluate(backend(interleave_visuals=True))

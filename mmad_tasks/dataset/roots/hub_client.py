@@ -1,4 +1,7 @@
-"""Every request for the dataset: whole files, a zip's listing, single members of a zip."""
+"""Every request for the dataset: whole files, a zip's listing, single members of a zip.
+
+Only calls that huggingface_hub has had since 0.36 are used.
+"""
 
 import io
 from pathlib import Path
@@ -8,21 +11,22 @@ from zipfile import ZipInfo
 import tenacity
 from huggingface_hub import HfFileSystem, constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.utils import hf_raise_for_status, http_backoff, httpx
+from huggingface_hub.utils import hf_raise_for_status, http_backoff
 
 from mmad_tasks.dataset import pins
-from mmad_tasks.dataset.roots.zips import ZIP_DAMAGE, Members, list_members, open_member
+from mmad_tasks.dataset.roots.zips import Members, list_members, open_member
 
 # Holds a zip's end records, and likewise the name and extra fields that precede a member's data.
 _RECORD_BYTES = 1024
 
 
 def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, HfHubHTTPError):
+    if isinstance(error, HfHubHTTPError) and error.response is not None:
         status = error.response.status_code
         return status in (403, 429) or status >= 500  # An expired redirect answers 403.
-    # Xet transfers fail with RuntimeError.
-    return isinstance(error, (httpx.TransportError, RuntimeError, *ZIP_DAMAGE))
+    # The HTTP client, and so its errors, depend on the release. The disk's errors have a number.
+    lasts = isinstance(error, FileNotFoundError) or getattr(error, "errno", None)
+    return isinstance(error, Exception) and not lasts
 
 
 # huggingface_hub waits out a 429 and resumes a dropped download itself. This adds what it leaves
@@ -44,15 +48,6 @@ def cached_file(name: str) -> Path | None:
 
 
 @_retried
-def download_size(name: str) -> int:
-    """The bytes that `download` would fetch: 0 if another revision has cached the same content."""
-    file = hf_hub_download(
-        pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision, dry_run=True
-    )
-    return (file.file_size or 0) if file.will_download else 0
-
-
-@_retried
 def download(name: str) -> Path:
     return Path(
         hf_hub_download(pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision)
@@ -70,7 +65,8 @@ class RemoteZip:
     """A pinned zip on the Hub, read by ranges. Safe from several threads."""
 
     def __init__(self, name: str) -> None:
-        self._path = f"datasets/{pins.HUB_REPO}@{pins.PINS[name].revision}/{name}"
+        self._pin = pins.PINS[name]
+        self._path = f"datasets/{pins.HUB_REPO}@{self._pin.revision}/{name}"
         self._hub = HfFileSystem()
 
     @_retried
@@ -81,6 +77,13 @@ class RemoteZip:
             file.seek(-min(_RECORD_BYTES, file.seek(0, io.SEEK_END)), io.SEEK_END)
             file.read(_RECORD_BYTES)
             return list_members(file)
+
+    @_retried
+    def download_size(self) -> int:
+        """The bytes that `download` would fetch: 0 if another revision has cached the content."""
+        repository = f"datasets--{pins.HUB_REPO.replace('/', '--')}"
+        blob = Path(constants.HF_HUB_CACHE, repository, "blobs", str(self._pin.sha256))
+        return 0 if blob.is_file() else self._hub.size(self._path)
 
     @_retried
     def read(self, member: ZipInfo) -> bytes:

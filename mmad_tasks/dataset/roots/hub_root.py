@@ -86,7 +86,7 @@ class HubRoot(Root):
                 if self._cached(name):  # Perhaps put there by another tool, and not yet verified.
                     self._fetch_whole(name)
             lacking = self._unusable(lacking)  # Also, another rank may have held the lock.
-            if lacking and not constants.is_offline_mode():
+            if lacking and not constants.HF_HUB_OFFLINE:
                 self._fetch_images(_downloads_for(lacking))
         super().require(lacking)
 
@@ -153,7 +153,7 @@ class HubRoot(Root):
         return path
 
     def _download(self, name: str) -> Path:
-        if constants.is_offline_mode():
+        if constants.HF_HUB_OFFLINE:
             raise Unusable("it is not in the cache, and HF_HUB_OFFLINE is set")
         # A mark may have outlived the file that it vouched for.
         for mark in self._assets.glob(f"verified/{name}-*"):
@@ -194,7 +194,7 @@ def _downloads_for(keys: Iterable[str]) -> _Downloads:
                 wanted[key] = find_member(members, key)
             except Unusable as reason:
                 unknown[key] = str(reason)
-        size = hub_client.download_size(name)
+        size = remote.download_size()
         if sum(member.compress_size for member in wanted.values()) >= WHOLE_ZIP_SHARE * size:
             downloads.zips[name] = size
         else:
