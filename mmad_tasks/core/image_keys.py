@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +10,12 @@ from typing import Any
 from more_itertools import map_reduce
 
 SOURCES = ("MVTec", "MVTec-LOCO", "VisA", "GoodsAD")
+# MMAD's own keys have only `good`, so they keep the official rule.
+_NORMAL_FOLDER = re.compile(
+    r"(?:^|/)(?:good|ok|okay|normal|nominal|pass|passed|intact|flawless|undamaged"
+    r"|(?:defect|anomaly)[-_ ]?free|non?[-_ ]?defect(?:s|ive)?)/",
+    re.IGNORECASE,
+)
 
 
 def folder_of(key: str) -> str:
@@ -29,7 +36,8 @@ def full_category(key: str) -> str:
 
 
 def is_normal(key: str) -> bool:
-    return "good" in key.split("/")[:-1]
+    """By its folders. For a score, `questions/normality.py` also reads the right answer."""
+    return _NORMAL_FOLDER.search(key) is not None
 
 
 def in_table_order(sources: Iterable[str]) -> list[str]:

@@ -91,6 +91,9 @@ class Kind(ABC, Generic[I, R]):
     @abstractmethod
     def sent_size(self, original: Size, settings: Settings) -> Size: ...
 
+    def check_items(self, items: Sequence[I]) -> None:
+        """Raise an MMADError if the items, taken together, cannot be scored rightly."""
+
     def check_image(self, item: I, original: Size) -> None:
         """Raise an MMADError if the query's file does not suit the item."""
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from mmad_tasks.core.image_keys import SOURCES
+from mmad_tasks.core.image_keys import SOURCES, source_of
 from mmad_tasks.errors import MMADError
 
 
@@ -24,7 +24,9 @@ class Settings:
 
 
 def read_settings() -> Settings:
-    sources = {name.strip() for name in _text("MMAD_SOURCES").split(",")} - {""}
+    named = {name.strip().casefold() for name in _text("MMAD_SOURCES").split(",")} - {""}
+    known = {folder.casefold(): source_of(folder) for folder in (*SOURCES, "DS-MVTec", "MVTec-AD")}
+    sources = {known.get(name, name) for name in named}
     if not sources <= set(SOURCES):
         raise bad_setting("MMAD_SOURCES", f"a comma-separated part of {', '.join(SOURCES)}")
     return Settings(
@@ -35,7 +37,7 @@ def read_settings() -> Settings:
         seed=_number("MMAD_SEED", 0, least=0, word="stored"),
         max_pixels=int(_number("MMAD_MAX_PIXELS", 1_048_576, least=1024)),
         box_size=_number("MMAD_BOX_SIZE", 512, least=28, word="official"),
-        box_format=_text("MMAD_BOX_FORMAT") or "auto",
+        box_format=_text("MMAD_BOX_FORMAT").lower() or "auto",
         expert_maps=_path("MMAD_EXPERT_MAPS"),
     )
 
@@ -50,7 +52,7 @@ def _path(name: str) -> Path | None:
 
 def _number(name: str, default: int, least: int, word: str = "") -> int | str:
     text = _text(name) or str(default)
-    if text == word:
+    if text.lower() == word:
         return word
     if not text.isdecimal() or len(text) > 20 or int(text) < least:
         either = f", or `{word}`" if word else ""

@@ -4,7 +4,8 @@ import hashlib
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field
+from more_itertools import always_iterable
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from mmad_tasks.dataset.json_files import parse_json, read_text, validated
 from mmad_tasks.dataset.pins import PINS
@@ -17,13 +18,14 @@ def forward_slashes(key: str) -> str:
 
 
 Key = Annotated[str, AfterValidator(forward_slashes)]
+Keys = Annotated[list[Key], BeforeValidator(lambda keys: list(always_iterable(keys)))]
 
 
 class Entry(BaseModel):
     """What every annotation file says of an image. Each kind of task reads more."""
 
-    random_templates: list[Key] = Field(default_factory=list)
-    similar_templates: list[Key] = Field(default_factory=list)
+    random_templates: Keys = Field(default_factory=list)
+    similar_templates: Keys = Field(default_factory=list)
 
 
 E = TypeVar("E", bound=Entry)

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 from mmad_tasks.core.protocol import ExpertStyle
 from mmad_tasks.dataset.images import as_rgb, opened
 from mmad_tasks.dataset.masks import component_boxes
+from mmad_tasks.dataset.pixels import Unreadable, values
 from mmad_tasks.dataset.roots.local_root import checked_key, unusable_files_error
 from mmad_tasks.errors import MMADError
 
@@ -41,9 +42,12 @@ class ExpertMaps:
         return next((path for path in (exact, exact.with_suffix(".png")) if path.is_file()), None)
 
     def require(self, keys: Iterable[str]) -> None:
-        if missing := {key: "no map" for key in keys if not self.path(key)}:
+        paths = {key: self.path(key) for key in keys}
+        if missing := {key: "no map" for key, path in paths.items() if not path}:
             where = f"under {self.folder} (MMAD_EXPERT_MAPS)"
             raise unusable_files_error(missing, where, "Export a map for every query image.")
+        for path in filter(None, paths.values()):
+            _read_map(path)
 
     def sha256(self, keys: Iterable[str]) -> str:
         digest = hashlib.sha256()
@@ -57,9 +61,18 @@ class ExpertMaps:
         size = (max(1, round(query.width * scale)), max(1, round(query.height * scale)))
         path = self.path(key)
         assert path is not None
-        with opened(path.read_bytes(), str(path)) as image:
-            scores = np.asarray(image.convert("F").resize(size, Image.Resampling.BILINEAR))
+        scores = np.asarray(_read_map(path).resize(size, Image.Resampling.BILINEAR))
         return _marked(as_rgb(query, size), scores / max(scores.max(), 1e-12), style)
+
+
+def _read_map(path: Path) -> Image.Image:
+    with opened(path.read_bytes(), str(path)) as image:
+        scores = values(image.convert("RGB") if image.mode == "P" else image)[..., :3]
+        if (scores != scores[..., :1]).any():
+            raise Unreadable("is in colour, which hides its scores. Save the scores as grey.")
+        if scores.min() < 0 and scores.max() <= 0:
+            raise Unreadable("has only negative scores. Shift them so that 0 means normal.")
+        return Image.fromarray(scores[..., 0].astype(np.float32))
 
 
 def _marked(image: Image.Image, scores: np.ndarray, style: ExpertStyle) -> Image.Image:

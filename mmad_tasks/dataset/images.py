@@ -9,29 +9,50 @@ from typing import IO
 
 import numpy as np
 from isal.isal_zlib import compress, crc32
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngImageFile
 
 from mmad_tasks.core.request import Size
+from mmad_tasks.dataset.pixels import Unreadable, eight_bit, is_deep_colour
 from mmad_tasks.errors import MMADError
 
 MAX_IMAGE_PIXELS = 80_000_000  # The largest real image has about 9 million.
+# For each orientation tag, what undoes it.
+_UNDO = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
 @contextmanager
 def opened(content: bytes | IO[bytes], name: str) -> Iterator[Image.Image]:
-    """The image with only its header read. EXIF orientation is never applied: boxes ignore it."""
+    """The image with only its header read. No orientation tag is applied: boxes ignore it."""
     try:
         image = Image.open(io.BytesIO(content) if isinstance(content, bytes) else content)
         if image.width * image.height > MAX_IMAGE_PIXELS:
             raise Image.DecompressionBombError
-        yield image
+        yield _as_stored(image)
+    except Unreadable as reason:
+        raise MMADError(f"{name} {reason}") from None
     except Image.DecompressionBombError:
         raise MMADError(
             f"{name} is over the limit of {MAX_IMAGE_PIXELS:,} pixels. Use a smaller image."
         ) from None
     except (OSError, SyntaxError, ValueError):
         raise MMADError(f"{name} is damaged or is not an image. Replace the file.") from None
+
+
+def _as_stored(image: Image.Image) -> Image.Image:
+    """Pillow turns a TIFF by its tag, and no other format."""
+    tag = image.getexif().get(ExifTags.Base.Orientation) if image.format == "TIFF" else None
+    if tag in _UNDO and is_deep_colour(image):
+        raise Unreadable("has 16-bit colour and an orientation tag. Save it as a PNG.")
+    return image.transpose(_UNDO[tag]) if tag in _UNDO else image
 
 
 def fitted(size: Size, max_pixels: int) -> Size:
@@ -47,8 +68,7 @@ def fitted(size: Size, max_pixels: int) -> Size:
 
 def as_rgb(image: Image.Image, size: Size) -> Image.Image:
     """The pixels that a model sees: 8-bit RGB, resampled once, with no metadata."""
-    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip these to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image = eight_bit(image)
     if image.mode not in ("RGB", "L"):  # Grey is resized as it is, at a third of the cost.
         image = image.convert("RGB")
     if image.size != size:

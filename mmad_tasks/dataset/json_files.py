@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +16,13 @@ from mmad_tasks.errors import MMADError
 T = TypeVar("T")
 
 _adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
+# Pydantic's own words for these speak of Python classes.
+_CAUSES = {
+    "model_type": "Input should be an object with named fields",
+    "dataclass_type": "Input should be an object with named fields",
+    "tuple_type": "Input should be a list",
+    "unexpected_keyword_argument": "There is no such key",
+}
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -36,6 +43,11 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and text[error.pos] == text.lstrip()[0] in "[{":
+            raise MMADError(
+                f"{path}, line {first_line + error.lineno - 1}: a second pass or another file was "
+                "appended here. Keep only one of them."
+            ) from None
         raise MMADError(
             f"{path}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}, column "
             f"{error.colno}). The file is cut off, damaged or of another kind: use a whole copy."
@@ -66,11 +78,22 @@ def validated(kind: type[T], value: Any, where: str) -> T:
         return _adapter(kind).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        cause = first["msg"].removeprefix("Value error, ")
+        place = ".".join(map(str, _path_in(value, first["loc"], first["type"] == "missing")))
+        cause = _CAUSES.get(first["type"], first["msg"].removeprefix("Value error, "))
         raise MMADError(
             f"{where}: {place}{': ' if place else ''}{cause}. Correct it there."
         ) from None
+
+
+def _path_in(value: Any, location: tuple[Any, ...], is_missing: bool) -> Iterator[Any]:
+    """Pydantic's location, less the names of the types that it tried."""
+    for step in location:
+        if isinstance(step, int) or (isinstance(value, dict) and step in value):
+            yield step
+            with suppress(LookupError, TypeError):
+                value = value[step]
+        elif is_missing and step == location[-1]:
+            yield step
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from mmad_tasks.core.image_keys import category_of, folder_of, is_normal, source
 from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.annotations import Entry, Key, read_entries
 from mmad_tasks.dataset.images import opened
+from mmad_tasks.dataset.pixels import values
 from mmad_tasks.dataset.roots import Root
 from mmad_tasks.errors import MMADError, log
 
@@ -114,6 +115,7 @@ def _read_mask(root: Root, key: str, size: tuple[int, int]) -> np.ndarray:
     with opened(root.read(key), key) as image:
         if image.size != size:
             raise MMADError(f"{key} is {image.size}, but its image is {size}. Resize the mask.")
-        # A dark colour can turn into grey 0, and an alpha channel is non-zero everywhere.
-        pixels = np.asarray(image if len(image.getbands()) == 1 else image.convert("RGB"))
-    return np.atleast_3d(pixels).max(axis=2)
+        pixels = values(image)  # Not as grey, in which a dark colour can turn into 0.
+    mask = pixels[..., :3].max(axis=2) * pixels[..., 3:].all(axis=2)  # Transparent is no defect.
+    # JPEG leaves faint noise around every edge.
+    return mask > mask.max() / 2 if image.format == "JPEG" else mask != 0

@@ -45,3 +45,14 @@ PINS = {
         IMAGES_REVISION, "f8a0511b7c2231fbfc16d59f1e00fc20c6eafcaff262b3f64805273e404a2e24"
     ),
 }
+
+# The Hub's earlier question file differs only in GoodsAD's similar_templates and one image's key.
+EARLIER_QUESTIONS = Pin(
+    IMAGES_REVISION, "639343b491bc67b2abb3c5d719f221ce27f83b2ed97948f4e88055aaa31f1c1e"
+)
+
+
+def official_release(name: str, sha256: str | None) -> Pin | None:
+    """The authors' release of an annotation file that has this hash, if there is one."""
+    releases = (PINS[name], *([EARLIER_QUESTIONS] if name == QUESTIONS else []))
+    return next((pin for pin in releases if sha256 and pin.sha256 == sha256), None)

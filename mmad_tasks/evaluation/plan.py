@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, plain
 from mmad_tasks.core.settings import Settings
 from mmad_tasks.dataset import annotations, pins
 from mmad_tasks.dataset.expert import ExpertMaps
+from mmad_tasks.dataset.image_check import check_alike, check_file
 from mmad_tasks.dataset.image_lists import FORM, ImageList, kept, split_name
-from mmad_tasks.dataset.images import opened
 from mmad_tasks.dataset.json_files import naming
 from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
@@ -33,7 +33,7 @@ class Plan:
         self.sources = () if protocol.generated else settings.sources
         self.lists = (None, None) if protocol.generated else (settings.only, settings.exclude)
         self.maps = ExpertMaps(settings.expert_maps) if protocol.expert else None
-        self.size_of = cache(self._size_of)
+        self._checked = cache(partial(check_file, self.root))
 
         self.path = self.root.annotation(self.kind.annotations)
         self.in_file_order: Sequence[Any] = list(self._items())
@@ -46,6 +46,7 @@ class Plan:
                 f"{self.path} has nothing for this task in the chosen sources and images. Choose "
                 "another task, or change MMAD_SOURCES, MMAD_ONLY, MMAD_EXCLUDE or MMAD_DATA."
             )
+        self.kind.check_items(self.items)
         self._knowledge: dict[tuple[str, str], str] = {}
         self._texts_sha256 = None
         if protocol.knowledge:
@@ -103,11 +104,10 @@ class Plan:
             self.maps.require(queries)
         keys = self.image_keys(queries.values())
         self.root.require(keys)
-        for key in keys:
-            size = self.size_of(key)
-            if key in queries:
-                self.kind.check_image(queries[key], size)
-        for key in queries:
+        for key, item in queries.items():
+            check_alike({shown: self._checked(shown) for shown in self.image_keys([item])})
+            if keys:
+                self.kind.check_image(item, self.size_of(key))
             self._knowledge_of(key)
         return keys
 
@@ -148,10 +148,8 @@ class Plan:
         size = self.kind.sent_size(self.size_of(picture.key), self.settings)
         return Picture(picture.key, picture.marks, size, self.protocol.dataset)
 
-    def _size_of(self, key: str) -> Size:
-        """From the header alone, which also shows a file that is no image or too large."""
-        with self.root.open(key) as file, opened(file, key) as image:
-            return image.size
+    def size_of(self, key: str) -> Size:
+        return self._checked(key).size
 
     def _knowledge_of(self, key: str) -> str:
         if not self.protocol.knowledge:

@@ -108,11 +108,13 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
         by_place = {request.item.place: request for request in job.requests}
         for path in format_1.saved_replies(saved.path.parent, job.info):
             lines = list(format_1.saved_lines(path))
+            reordered = format_1.reordered_questions(job.plan.path)
             replies = {
                 request: Saved(response, time)
                 for index, response, time in lines
                 if (request := by_place.get(job.plan.in_file_order[index].place))
                 and not (response.cut_off and request.limit_for(response) > request.limit)
+                and not format_1.is_among(request.item, reordered)
             }
             yield SavedFile(path, replies, only_ours=True, vouched=False)
 

@@ -1,5 +1,7 @@
 """The YAML files that define our tasks."""
 
+import re
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,27 @@ TASK_FOLDER = next(
 )
 TEMPLATE = TASK_FOLDER / "_template_yaml"
 
+# The keys that a task file may set. Any other would be ignored, and the score mislabelled.
+_HONOURED = (
+    *("task", "class", "protocol", "generation_kwargs", "metadata", "reasoning_tags"),
+    *("task_alias", "tag", "group", "group_alias"),
+)
+_HOST_DEFAULTS = {"num_fewshot": 0, "repeats": 1}
+_INSTEAD = {
+    "process_docs|.*_split": "Choose images with MMAD_ONLY or MMAD_EXCLUDE",
+    "dataset_.*": "Name your data's folder in MMAD_DATA",
+    "doc_to_visual": "Under protocol, set shots, references or size",
+    "doc_to_(text|messages)|description|use_prompt|lmms_eval_specific_kwargs": (
+        "Under protocol, set prompt, system or history"
+    ),
+    ".*fewshot.*": "Under protocol, set shots",
+    "repeats": "Run again with another MMAD_SEED",
+    ".*generation_kwargs|gen_kwargs|max_new_tokens|temperature": "Use generation_kwargs",
+    "process_results|metric_list|filter_list|doc_to_(target|choice)": (
+        "The scoring is fixed: for a metric of your own, read the run with mmad_tasks.read_run"
+    ),
+}
+
 
 def protocol_of(task: str) -> Protocol:
     """The protocol of one of the tasks that we ship."""
@@ -32,3 +55,24 @@ def parse_protocol(task: str, block: Any) -> Protocol:
     with naming(where):
         kind_of(protocol).check(protocol)
     return protocol
+
+
+def check_keys(config: dict[str, Any], template: dict[str, Any]) -> None:
+    """Refuse each key that we would not honour, unless it only repeats what holds anyway."""
+    fixed = template | _HOST_DEFAULTS
+    refused = [
+        f"\n  {key}: {_instead_of(str(key))}."
+        for key, value in config.items()
+        if key not in _HONOURED and (key, value) not in fixed.items()
+    ]
+    if refused:
+        raise MMADError(f"The task {config['task']} has keys that it cannot use:{''.join(refused)}")
+    for key in ("generation_kwargs", "metadata"):
+        validated(dict[str, Any], config.get(key) or {}, f"The task {config['task']}, {key}")
+
+
+def _instead_of(key: str) -> str:
+    if key in {field.name for field in fields(Protocol)}:
+        return "Indent it under protocol"
+    advice = (text for keys, text in _INSTEAD.items() if re.fullmatch(keys, key))
+    return next(advice, f"Remove it. A task file takes {', '.join(_HONOURED)}")

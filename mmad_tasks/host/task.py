@@ -10,7 +10,7 @@ from lmms_eval.api.task import ConfigurableTask
 from mmad_tasks.core.settings import read_settings
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.plan import Plan
-from mmad_tasks.evaluation.task_files import TEMPLATE, parse_protocol
+from mmad_tasks.evaluation.task_files import TEMPLATE, check_keys, parse_protocol
 from mmad_tasks.runs.run import Run
 from mmad_tasks.workarounds.call_stack import clear_errors
 from mmad_tasks.workarounds.internals import check_host
@@ -36,8 +36,9 @@ class MMADTask(ConfigurableTask):
 
         # A user's task file cannot know where the template is installed, so it is applied here.
         template = utils.load_yaml_config(str(TEMPLATE))
+        check_keys(config, template)
         merged = {
-            name: template[name] | config.get(name, {})
+            name: template[name] | (config.get(name) or {})
             for name in ("generation_kwargs", "metadata")
         }
         self.given = set(config.get("generation_kwargs", {}))  # The settings that are no defaults.

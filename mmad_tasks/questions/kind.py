@@ -19,6 +19,7 @@ from mmad_tasks.dataset.images import fitted
 from mmad_tasks.questions import metrics
 from mmad_tasks.questions.entry import QuestionEntry
 from mmad_tasks.questions.matching import MATCHER_VERSION, Match, read_option
+from mmad_tasks.questions.normality import check_normality
 from mmad_tasks.questions.question import (
     OFFICIAL_QUESTIONS,
     SHORT_NAMES,
@@ -67,6 +68,9 @@ class Questions(Kind[Question, QuestionRecord]):
             if protocol.subtask in (None, question.subtask):
                 question = shuffled(question, settings.seed)
                 yield from all_rotations(question) if protocol.circular else [question]
+
+    def check_items(self, items: Sequence[Question]) -> None:
+        check_normality(items)
 
     def sent_size(self, original: Size, settings: Settings) -> Size:
         return fitted(original, settings.max_pixels)

@@ -11,8 +11,9 @@ from statistics import fmean
 import numpy as np
 from more_itertools import map_reduce
 
-from mmad_tasks.core.image_keys import full_category, in_table_order, is_normal, source_of
+from mmad_tasks.core.image_keys import full_category, in_table_order, source_of
 from mmad_tasks.core.intervals import Tally
+from mmad_tasks.questions.normality import shows_normal
 from mmad_tasks.questions.question import (
     DISCRIMINATION,
     OFFICIAL_QUESTIONS,
@@ -119,7 +120,7 @@ def question_metrics(records: Sequence[QuestionRecord], counts: np.ndarray) -> d
 
 
 def _cell(record: QuestionRecord) -> int:
-    normal = record.subtask == DISCRIMINATION and is_normal(record.image)
+    normal = record.subtask == DISCRIMINATION and shows_normal(record)
     return _NORMAL if normal else _CELL[record.subtask]
 
 

@@ -11,7 +11,9 @@ from mmad_tasks.boxes.families import family_of
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.reply_text import is_failure
-from mmad_tasks.core.request import NO_TEMPERATURE, Response
+from mmad_tasks.core.request import NO_TEMPERATURE, Item, Response
+from mmad_tasks.dataset.annotations import forward_slashes
+from mmad_tasks.questions.question import Question
 from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.run_files import UNFINISHED
 
@@ -71,6 +73,22 @@ def saved_replies(folder: Path, identity: Identity) -> Iterator[Path]:
             name = digest([1, same | {"chosen": chosen, "generation": generation | changed}])
             if (path := folder / f"{UNFINISHED}{identity.task}_{name}.jsonl").is_file():
                 yield path
+
+
+def reordered_questions(path: Path) -> set[tuple[str, int]]:
+    """Release 0.1 sorted the options by their letters. These questions list them in another order,
+    which is kept today, so a saved letter may now stand for another option.
+    """
+    return {
+        (forward_slashes(key), n)
+        for key, entry in json.loads(path.read_bytes()).items()
+        for n, question in enumerate(entry.get("conversation", ()))
+        if list(question["Options"]) != sorted(question["Options"])
+    }
+
+
+def is_among(item: Item, questions: set[tuple[str, int]]) -> bool:
+    return isinstance(item, Question) and (item.image, item.number) in questions
 
 
 def saved_lines(path: Path) -> Iterator[tuple[int, Response, str]]:

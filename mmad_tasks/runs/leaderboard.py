@@ -32,7 +32,7 @@ class Standing:
 def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standing:
     """Judge a run by its protocol and records, since a task can have any name.
 
-    `pinned_data` is whether its annotation file is the pinned one. Boxes have no leaderboard,
+    `pinned_data` is whether its annotation file is an official one. Boxes have no leaderboard,
     so a box run is judged by its training, coverage and data alone.
     """
     info, kind = run.info, run.kind
@@ -59,7 +59,7 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
         (
             not pinned_data and (info.is_live or info.data_sha256),
             "reported",
-            "Its annotation file is not the pinned one.",
+            "Its annotation file is not an official release.",
         ),
     ]
     missed = [(protocol, reason) for is_missed, protocol, reason in checks if is_missed]

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
@@ -14,6 +15,7 @@ from mmad_tasks.core.request import Response
 from mmad_tasks.dataset.annotations import Key
 from mmad_tasks.dataset.json_files import line_of_entry, naming, parse_json, validated
 from mmad_tasks.errors import MMADError, log
+from mmad_tasks.questions.entry import QuestionType
 from mmad_tasks.questions.kind import Questions, score_question
 from mmad_tasks.questions.question import Question, QuestionRecord
 from mmad_tasks.runs.run import Run, RunInfo
@@ -28,16 +30,26 @@ _ONLY_ANSWERS_ARE_LISTS = (
 )
 
 
+Letter = Annotated[str, AfterValidator(lambda letter: letter.strip().upper())]
+
+
 class _Asked(BaseModel, coerce_numbers_to_str=True):
     text: str
-    options: dict[str, str] | None = None
+    options: dict[Letter, str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"text": value or ""} if isinstance(value, str | None) else value
 
 
 class _Answer(BaseModel, coerce_numbers_to_str=True):
+    """The official scorer never reads `question`, so other runners write it as they like."""
+
     image: Key
-    question: _Asked
-    question_type: str
-    correct_answer: str
+    question: _Asked = _Asked(text="")
+    question_type: QuestionType
+    correct_answer: Letter
     gpt_answer: str | None
     no_answer: str | None = None  # `mmad submit` sets it where a wrong letter stands for none.
 
@@ -77,7 +89,7 @@ def _answer_records(text: str, path: Path) -> list[QuestionRecord]:
                 answer.image,
                 answer.question_type,
                 question.text,
-                *question.options.values(),
+                *sorted(question.options.values()),  # Some runners shuffle anew in every pass.
             )
             first = first_places.setdefault(identity, index)
             if records and records[-1].image != answer.image:
@@ -86,7 +98,8 @@ def _answer_records(text: str, path: Path) -> list[QuestionRecord]:
             # repeat in another place comes from joined files.
             if first < image_start:
                 raise MMADError(
-                    f"{where}: a duplicate of entry {first + 1} ({answer.image}). Remove one."
+                    f"{where}: a duplicate of entry {first + 1} ({answer.image}), as when a "
+                    "second pass is appended to the first. Keep only one pass."
                 )
         except MMADError as error:
             line, hint = line_of_entry(text, index), "" if records else _ONLY_ANSWERS_ARE_LISTS
@@ -122,6 +135,6 @@ def _answered(question: Question, given: str) -> QuestionRecord:
     """A runner has already picked a letter, so what names no option is not guessed at."""
     response = Response(reply=given, failure="failed" if is_failure(given) else None)
     record = score_question(question, response)
-    if record.rule == "closest":
+    if record.rule in ("closest", "no_evidence", "not_offered"):
         return replace(record, letter=None, rule="invalid", correct=False)
     return record

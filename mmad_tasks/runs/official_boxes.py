@@ -51,7 +51,10 @@ def read_predictions(text: str, path: Path) -> Run:
                 "path, or set MMAD_DATA to the root that the predictions were made for."
             )
         if lines.setdefault(key, line) != line:
-            raise MMADError(f"{where}: a duplicate of line {lines[key]} ({key}). Remove one.")
+            raise MMADError(
+                f"{where}: a duplicate of line {lines[key]} ({key}), as when a second pass is "
+                "appended to the first. Keep only one pass."
+            )
         if row.original_size not in (None, size := (manifest[key].width, manifest[key].height)):
             raise MMADError(f"{where}: original_size is {row.original_size}, but {key} is {size}.")
 

@@ -98,12 +98,23 @@ def _what_sets_apart(file: Path, files: dict[Path, RunInfo]) -> str:
 
 
 def _read_file(path: Path, box_format: str | None) -> Run:
+    run = _parse_file(path, box_format)
+    run.kind.check_items(run.records)
+    return run
+
+
+def _parse_file(path: Path, box_format: str | None) -> Run:
     if path.name.startswith(UNFINISHED):
         raise MMADError(f"{path} holds the saved replies of an unfinished run. {_CARRY_ON}")
     text = _text(path)
     start = text[:1000].lstrip()
     if start.startswith("["):
         return official_answers.read_answers(text, path)
+    if not start.startswith("{") and "Anomaly Detection" in start.partition("\n")[0]:
+        raise MMADError(
+            f"{path} is an accuracy table (CSV), which holds only totals. Give the answers file "
+            "that it was made from, which has the same name with .json for _accuracy.csv."
+        )
     one_object = start.partition("\n")[0].strip() == "{"  # Over many lines, so not JSON Lines.
     line, first = (1, parse_json(text, path)) if one_object else next(json_lines(text, path))
     keys = first.keys() if isinstance(first, dict) else set()

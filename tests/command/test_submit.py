@@ -176,6 +176,13 @@ def test_other_data_is_not_passed_off_as_the_pinned_revision(submit, small_bench
     assert pins.PINS["mmad.json"].revision not in "".join(files.values())
 
 
+def test_the_hubs_earlier_release_is_on_the_main_track(submit, small_benchmark):
+    earlier = "639343b491bc67b2abb3c5d719f221ce27f83b2ed97948f4e88055aaa31f1c1e"
+    files = submit(question_run(data_sha256=earlier))
+    assert len(site_cells(files)) == 11
+    assert earlier in files["request.md"] and pins.IMAGES_REVISION in files["request.md"]
+
+
 def test_an_official_file_gets_blanks_for_what_it_cannot_show(submit, tmp_path, small_benchmark):
     path = write_answers(official_answers(question_run()), tmp_path)
     files = submit(read_run(path), source=path)

@@ -40,7 +40,7 @@ def test_every_task_file_is_named_for_its_task_and_differs_from_the_others():
 @pytest.mark.parametrize(
     ("block", "message"),
     [
-        ({"shot": 2}, "shot: Unexpected"),
+        ({"shot": 2}, "shot: There is no such key"),
         ({"references": "near"}, "'random' or 'similar'"),
         ({"subtask": "defects"}, "one of anomaly_discrimination"),
         ({"blind": True}, "needs shots: 0"),
@@ -55,7 +55,7 @@ def test_a_bad_protocol_is_explained(block, message):
 @pytest.mark.parametrize(
     ("name", "value", "good"),
     [
-        ("MMAD_SOURCES", "VisA,MVTec-AD", "MVTec, MVTec-LOCO, VisA, GoodsAD"),
+        ("MMAD_SOURCES", "VisA,BTAD", "MVTec, MVTec-LOCO, VisA, GoodsAD"),
         ("MMAD_SEED", "1.5", "stored"),
         ("MMAD_MAX_PIXELS", "0", "1048576"),
         ("MMAD_MAX_PIXELS", "1e6", "whole number"),
@@ -120,7 +120,6 @@ def test_windows_separators_in_keys(questions):
         ),
         (lambda entry: entry["conversation"][0].update(type="Other"), "type 'Other' is not one of"),
         (lambda entry: entry["conversation"][0].update(Options=["x"]), "0.Options"),
-        (lambda entry: entry["conversation"][0].update(Options={"A": "x", "C": "y"}), "lettered"),
     ],
 )
 def test_a_malformed_entry_is_named(change, message, questions):

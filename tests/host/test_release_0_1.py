@@ -9,6 +9,8 @@ from live_runs import evaluate, stored, unfinished
 from made_roots import knows_the_answer
 from release_0_1 import make
 
+from mmad_tasks.dataset import annotations
+
 SENT = json.loads((make.HERE / "sent.json").read_text())
 
 
@@ -65,3 +67,17 @@ def test_its_unfinished_run_resumes(same_model, server, tmp_path):
     else:
         assert sum(record["correct"] for record in stored(tmp_path)[1]) == 1
         assert len(names) == 2
+
+
+def test_a_saved_letter_is_not_paired_with_options_in_another_order(server, tmp_path, monkeypatch):
+    path = tmp_path / "data/mmad.json"
+    sha256, entries = annotations.sha256_of(path), json.loads(path.read_text())
+    question = entries[make.SHRUNK]["conversation"][2]
+    question["Options"] = dict(reversed(question["Options"].items()))  # 0.1 sorted them back.
+    path.write_text(json.dumps(entries))
+    monkeypatch.setattr(annotations, "sha256_of", lambda path: sha256)
+
+    server.model = lambda x: knows_the_answer(x) if "n 2" in x.question else make.model(x)
+    evaluate("openai", "mmad", tmp_path / "out", model_args=make.ARGUMENTS)
+    header, records = stored(tmp_path)
+    assert (header["reused"]["count"], sum(record["correct"] for record in records)) == (38, 31)

@@ -25,7 +25,8 @@ def variables(folder, server):
     root = make_box_root(make_root(folder / "data"), {(640, 480): [(10, 20, 300, 200)]})
     Image.open(root / SHRUNK).resize((1300, 900), Image.Resampling.NEAREST).save(root / SHRUNK)
     for key in json.loads((root / "mmad.json").read_text()):
-        save_noise(folder / "maps" / key)
+        save_noise(path := folder / "maps" / key)
+        Image.open(path).convert("F").save(path, "TIFF")  # The grey that 0.1.0 makes of colours.
     proxy = {"HTTP_PROXY": server.url, "http_proxy": server.url, "NO_PROXY": "", "no_proxy": ""}
     paths = {"MMAD_DATA": str(root), "MMAD_EXPERT_MAPS": str(folder / "maps")}
     return proxy | paths | {"OPENAI_API_KEY": "EMPTY"}

@@ -1,6 +1,7 @@
 """The answers and box predictions of the authors' runners."""
 
 import hashlib
+import json
 
 import pytest
 from made_runs import (
@@ -65,6 +66,51 @@ def test_only_an_offered_option_is_an_answer(tmp_path, given, letter):
 def test_a_letter_that_submit_put_in_for_no_answer_is_none(tmp_path):
     path = write_answers([answer("A") | {"no_answer": "refusal"}], tmp_path)
     assert read_run(path).records[0].letter is None
+
+
+@pytest.mark.parametrize("given", ["D", "asdf qwer", "it is rusty"])
+def test_what_names_no_option_is_invalid(tmp_path, given):
+    assert read_run(write_answers([answer(given)], tmp_path)).records[0].rule == "invalid"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda entry: entry.update(question=entry["question"]["text"]),
+        lambda entry: entry.update(question="Which?"),
+        lambda entry: entry.update(question=None),
+        lambda entry: entry.pop("question"),
+        lambda entry: entry.update(
+            {
+                name: entry[name].lower()
+                for name in ("question_type", "correct_answer", "gpt_answer")
+            }
+        ),
+    ],
+)
+def test_what_other_runners_write_scores_the_same(tmp_path, change):
+    entries = official_answers(question_run(8, reply=lambda question: "A"))
+    expected = read_run(write_answers(entries, tmp_path)).metrics["accuracy"]
+    for entry in entries:
+        change(entry)
+    assert 0 < read_run(write_answers(entries, tmp_path)).metrics["accuracy"] == expected < 100
+
+
+@pytest.mark.parametrize(
+    ("text", "what"),
+    [
+        (json.dumps(official_answers(RUN), indent=4) * 2, "second pass"),
+        (json.dumps(official_answers(RUN) * 2), "second pass"),
+        (json.dumps(official_answers(RUN) + official_answers(question_run(4, seed=1))), "second"),
+        (",Anomaly Detection,Average\nVisA,50.0,50.0\n", "an accuracy table"),
+        (json.dumps([answer("A") | {"question": [1]}]), "question: Input should be an object with"),
+    ],
+    ids=range(5),
+)
+def test_a_file_of_another_kind_is_named_for_what_it_is(tmp_path, text, what):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(MMADError, match=what):
+        read_run(tmp_path / "file")
 
 
 def test_an_image_may_ask_a_question_twice(tmp_path):

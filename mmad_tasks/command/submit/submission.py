@@ -19,7 +19,7 @@ class Submission:
     name: str
     scale: str
     trained_on: str
-    pin: pins.Pin | None  # None unless the run is known to be on the pinned annotation file.
+    pin: pins.Pin | None  # None unless the run is known to be on an official annotation file.
     standing: Standing
 
 
@@ -47,9 +47,8 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
     if trained_on not in TRAINED_ON:
         raise MMADError(f"--trained-on must be one of {', '.join(TRAINED_ON)}.")
 
-    pin = pins.PINS[run.kind.annotations]
-    pinned = info.data_sha256 == pin.sha256
-    judged = standing(run, trained_on, pinned_data=pinned)
+    pin = pins.official_release(run.kind.annotations, info.data_sha256)
+    judged = standing(run, trained_on, pinned_data=bool(pin))
     if not judged.images:
         raise MMADError("The run has no whole question to submit. Run it with a higher --limit.")
 
@@ -65,7 +64,7 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
         name=_one_line(name or "") or _one_line(without_owner) or "Unnamed model",
         scale=_one_line(scale or ""),
         trained_on=trained_on,
-        pin=pin if pinned else None,
+        pin=pin,
         standing=judged,
     )
 
