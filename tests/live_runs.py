@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def evaluate(model, tasks="mmad", output=None, folders=(), **options):
         evaluation_tracker=EvaluationTracker(str(output)) if output else None,
         **options,
     )
+
+
+def task_file(parent, protocol):
+    """A new folder that defines the task `mine`."""
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    head = "task: mine\nclass: !function mmad_tasks.host.task.MMADTask\n"
+    (folder / "mine.yaml").write_text(f"{head}protocol: {json.dumps(protocol)}")
+    return folder
 
 
 def scores(results, task="mmad"):

@@ -18,11 +18,12 @@ from mmad_tasks.core.kind import Kind, Result, SomeIdentity, Trial
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Prompt, Response, Size
 from mmad_tasks.core.settings import Settings
+from mmad_tasks.core.template import NAMES, Context, check_template
 from mmad_tasks.core.terminal import listed, number, text_table
 from mmad_tasks.dataset import pins
 from mmad_tasks.errors import MMADError
 
-_PROTOCOL_KEYS = {"asks", "dataset", "references", "lite", "shots"}
+_PROTOCOL_KEYS = {"asks", "dataset", "references", "lite", "shots", "system", "prompt"}
 # A model that speaks the format seldom overflows it; a wrong format overflows in most boxes.
 _SUSPECT_OUT_OF_RANGE = 0.2
 
@@ -37,8 +38,13 @@ class Boxes(Kind[BoxQuery, BoxRecord]):
     units, official_units = "images", metrics.OFFICIAL_IMAGES
 
     def check(self, protocol: Protocol) -> None:
+        if protocol.size:
+            raise ValueError("size is for questions. For boxes, set MMAD_BOX_SIZE")
         if protocol.departures().keys() - _PROTOCOL_KEYS or protocol.shots > 1:
-            raise ValueError("boxes take only dataset, references, lite and shots (0 or 1)")
+            raise ValueError(
+                "boxes take only dataset, references, lite, shots (0 or 1), system and prompt"
+            )
+        check_template(protocol, NAMES)
 
     def items(
         self, shown: Item, entry: BoxEntry, protocol: Protocol, settings: Settings
@@ -68,8 +74,8 @@ class Boxes(Kind[BoxQuery, BoxRecord]):
     def _settle(self, declared: SomeIdentity, sizes: list[Size], trial: Trial) -> SomeIdentity:
         return format_choice.as_tried(declared, sizes, trial)
 
-    def prompt(self, item: BoxQuery, identity: Identity, knowledge: str) -> Prompt:
-        return box_prompt(item, identity.box_hint)
+    def prompt(self, item: BoxQuery, identity: Identity, context: Context) -> Prompt:
+        return box_prompt(item, identity)
 
     def truth(self, item: BoxQuery) -> str:
         return str(list(map(list, item.true_boxes)))

@@ -1,7 +1,9 @@
-"""The prompt for boxes. Its wording is the official runner's."""
+"""The prompt for boxes, as a template. Its wording is the official runner's."""
 
 from mmad_tasks.boxes.query import BoxQuery
-from mmad_tasks.core.request import Picture, Prompt
+from mmad_tasks.core.identity import Identity
+from mmad_tasks.core.request import Prompt
+from mmad_tasks.core.template import Context, filled
 
 LOCATE = "Please locate the defects within the image with bounding box in JSON format."
 LOCATE_IN_SECOND = (
@@ -10,10 +12,9 @@ LOCATE_IN_SECOND = (
 )
 
 
-def box_prompt(query: BoxQuery, hint: str) -> Prompt:
-    """`hint` is a sentence on the format, which may hold {width} and {height}."""
-    text = LOCATE_IN_SECOND if query.references else LOCATE
-    if hint:
-        width, height = query.sent_size
-        text += " " + hint.format(width=width, height=height)
-    return (*map(Picture, query.references), Picture(query.image), text)
+def box_prompt(query: BoxQuery, identity: Identity) -> Prompt:
+    official = "{{ references }}{{ query }}" + (LOCATE_IN_SECOND if query.references else LOCATE)
+    if identity.box_hint:
+        official += " " + identity.box_hint.format(width="{{ width }}", height="{{ height }}")
+    template = identity.protocol.prompt or official
+    return filled(template, query, identity, Context(lambda: query.sent_size))

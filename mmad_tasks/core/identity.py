@@ -79,6 +79,7 @@ class Identity:
     encoding: str | None = None  # Of the images sent to a server, if not PNG.
     encoding_quality: str = ""
     interleaved: bool = True  # False if the back end got the images first.
+    system_turn: bool = True  # False if it got the system message at the start of the user turn.
     readers: dict[str, int] = field(default_factory=dict)  # The versions of what reads replies.
 
     model: Model
@@ -105,6 +106,7 @@ class Identity:
             **self._signed(),
             **self.model_facts(),
             **{f"gen_kwargs.{name}": value for name, value in plain(self.generation).items()},
+            "system_turn": None if self.system_turn else False,
             "images": self.images,
             "limit": self.limit,
             "offset": self.offset,
@@ -132,13 +134,13 @@ class Identity:
         fields = {
             "task": self.task,
             "v": self.version,
-            **(self.protocol.departures() if self.is_live else {"shots": shots}),
+            **(self.protocol.signed() if self.is_live else {"shots": shots}),
             **{name: sha256 and sha256[:12] for name, sha256 in hashes.items()},
             "sources": None if self.sources is None else ",".join(self.sources) or "all",
             "split": self.split,
             "seed": self.seed,
             "pixels": self.max_pixels,
-            "size": self.box_size,
+            **({"size": self.box_size} if self.box_size else {}),
             "format": self.box_format,
             **self.readers,
             "encode": self.encoding and self.encoding + self.encoding_quality,

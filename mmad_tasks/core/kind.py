@@ -12,6 +12,7 @@ from mmad_tasks.core.intervals import Tally
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Prompt, Request, Response, Size
 from mmad_tasks.core.settings import Settings
+from mmad_tasks.core.template import Context
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +105,7 @@ class Kind(ABC, Generic[I, R]):
         return identity
 
     @abstractmethod
-    def prompt(self, item: I, identity: Identity, knowledge: str) -> Prompt: ...
+    def prompt(self, item: I, identity: Identity, context: Context) -> Prompt: ...
 
     # Scoring
 

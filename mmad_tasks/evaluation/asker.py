@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 class Asker(ABC):
     interleaves = True  # Whether images can stand between texts.
+    takes_system = True  # Whether a system message reaches the model as one.
     width = 1  # How many requests it works on at once.
     asks_again = True  # Whether `ask` can be called more than once.
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from tqdm import tqdm
 
@@ -11,6 +11,7 @@ from mmad_tasks.core.request import Request, Response
 from mmad_tasks.core.terminal import printable
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue, Responses
+from mmad_tasks.evaluation.job import Job
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.processes import is_first_rank
 
@@ -29,36 +30,43 @@ class Asking:
         self._send(_in_asking_order(requests), responses.update)
         return responses
 
-    def ask_all(self, requests: Sequence[Request], known: Responses, save: Arrived) -> Responses:
+    def ask_all(self, jobs: Sequence[Job], known: Responses, save: Arrived) -> Responses:
         """The known responses and those to all other requests, each saved as it arrives."""
-        responses, wanted = dict(known), list(dict.fromkeys(requests))
+        responses, streaks = dict(known), _Streaks()
+        askable = [job.askable(known) for job in jobs]
+        wanted = dict.fromkeys(chain(*askable))
         queue = _in_asking_order(request for request in wanted if request not in known)
-        streaks, paused = _Streaks(), list[list[Request]]()
-        name = ",".join(dict.fromkeys(request.task for request in requests))
+        total = len(wanted) + sum(len(job.requests) for job in jobs) - sum(map(len, askable))
+        name = ",".join(job.info.task for job in jobs)
         shown = {"unit": "request", "smoothing": 0.05, "disable": not is_first_rank()}
 
         def arrived(new: Responses) -> None:
             save(new)
             responses.update(new)
             bar.update(len(new))
+            # An image's next question goes first, while the model still holds its images.
+            images = dict.fromkeys(request.item.image for request in new)
+            following = (x for job in jobs for x in job.askable(responses, images))
+            added = dict.fromkeys(x for x in following if x not in wanted and x not in responses)
+            wanted.update(added)
+            queue.extendleft(reversed(_in_asking_order(added)))
             streaks.note(new)
             if streaks.too_long():
-                paused.extend(queue)
                 queue.clear()
 
-        with tqdm(desc=name, total=len(wanted), initial=len(known), **shown) as bar:  # type: ignore[call-overload]
+        with tqdm(desc=name, total=total, initial=len(wanted.keys() & known), **shown) as bar:  # type: ignore[call-overload]
             while queue:
                 self._send(queue, arrived)
-                left = [request for group in paused for request in group]
                 for task, failure in streaks.too_long().items():
-                    unasked = [request for request in left if request.task == task]
+                    left = _in_asking_order(x for x in wanted if x not in responses)
+                    unasked = [request for request in chain(*left) if request.task == task]
                     if not unasked or self._still_answers(task, unasked, responses, arrived):
                         streaks.bear_with(task)
                     else:
                         responses |= {x: failure for x in unasked if x not in responses}
                         streaks.forget(task)
-                paused.clear()
-                queue.extend(_in_asking_order(x for x in left if x not in responses))
+                queue.clear()
+                queue.extend(_in_asking_order(x for x in wanted if x not in responses))
         if all(response.failure for response in responses.values()):
             raise nothing_succeeded(responses)
         return responses

@@ -8,10 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from mmad_tasks.core.request import Request, as_it_took_effect
+from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.asking import Asking
+from mmad_tasks.evaluation.job import Job
 from mmad_tasks.evaluation.picture_cache import PictureCache
-from mmad_tasks.evaluation.plan import Job, Plan
+from mmad_tasks.evaluation.plan import Plan
 from mmad_tasks.evaluation.resuming import resume
 from mmad_tasks.evaluation.saved_replies import SavedReplies, Storage
 from mmad_tasks.evaluation.trial import LiveTrial
@@ -36,39 +38,40 @@ def evaluate(
         # Plan
         trial = LiveTrial(asking, tasks[0][0].settings)
         jobs = [_job(plan, info, trial) for plan, info in tasks]
-        requests = [request for job in jobs for request in job.requests]
-        asker.check(max(len(request.pictures) for request in requests))
+        asker.check(max(len(request.pictures) for job in jobs for request in job.requests))
+        if not asker.asks_again and any(job.info.protocol.history for job in jobs):
+            raise MMADError("This back end takes all requests at once, so it cannot show history.")
 
         # Ask
         saved = SavedReplies(storage, jobs[0].info, pictures)
         responses, reused = resume({job.info.task: job for job in jobs}, saved, asking)
-        responses = asking.ask_all(requests, known=responses, save=saved.add)
+        responses = asking.ask_all(jobs, known=responses, save=saved.add)
 
     # Score
     date = datetime.now(timezone.utc).isoformat()
     versions = {name: version(name) for name in ("mmad-tasks", "lmms-eval", "transformers")}
-    runs = []
+    runs, asked = [], []
     for job in jobs:
+        requests, answers = map(list, zip(*job.exchanges(responses), strict=True))
         info = replace(
             job.info,
-            generation=as_it_took_effect(
-                asker.in_effect(job.info.generation), [responses[x] for x in job.requests]
-            ),
-            reused=reused.of(job.requests),
+            generation=as_it_took_effect(asker.in_effect(job.info.generation), answers),
+            reused=reused.of(requests),
             date=date,
             versions=versions,
         )
-        score = job.plan.kind.score
-        runs.append(Run(info, [score(x.item, responses[x], info) for x in job.requests]))
+        pairs = zip(requests, answers, strict=True)
+        runs.append(Run(info, [job.plan.kind.score(x.item, y, info) for x, y in pairs]))
+        asked.append(requests)
 
     # Save
     folder = storage.folder if storage.writes else None
     paths = [folder and write_run(run, folder, storage.stamp) for run in runs]
     if not any(run.failures for run in runs):
         saved.discard()  # The checkpoint behind a name may change before the next run.
-    return list(map(Outcome, runs, (job.requests for job in jobs), paths))
+    return list(map(Outcome, runs, asked, paths))
 
 
 def _job(plan: Plan, info: RunInfo, trial: LiveTrial) -> Job:
     info = plan.kind.start(info, plan.selected(info.limit, info.offset), plan.settings, trial)
-    return Job(plan, info, plan.requests(info))
+    return Job(plan, info)

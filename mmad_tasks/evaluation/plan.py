@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from mmad_tasks.core.image_keys import category_of, fair_order, lite_subset, sou
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, plain
 from mmad_tasks.core.settings import Settings
+from mmad_tasks.core.template import Context
 from mmad_tasks.dataset import annotations, pins
 from mmad_tasks.dataset.expert import ExpertMaps
 from mmad_tasks.dataset.image_check import check_alike, check_file
@@ -62,13 +63,18 @@ class Plan:
             "remove them."
         )
 
-    def describe(self, **given: Any) -> RunInfo:
-        """The run that a model would make of this plan. `given` are the fields that it lacks."""
+    def describe(self, system: str | None = None, **given: Any) -> RunInfo:
+        """The run that a model would make of this plan. `given` are the fields that it lacks.
+
+        `system` takes the place of the protocol's system message.
+        """
         items = self.selected(given.get("limit"), given.get("offset", 0))
         keys = self.require(items)
         settings = {name: getattr(self.settings, name) for name in self.kind.settings}
+        if self.protocol.size:
+            del settings["max_pixels"]
         return RunInfo(
-            protocol=self.protocol,
+            protocol=replace(self.protocol, system=system or self.protocol.system),
             data_sha256=annotations.sha256_of(self.path),
             texts_sha256=self._texts_sha256,
             maps_sha256=self.maps.sha256(x.image for x in self.items) if self.maps else None,
@@ -82,15 +88,24 @@ class Plan:
         )
 
     def requests(self, identity: Identity) -> list[Request]:
-        generation = plain(identity.generation)
-        return [
-            Request(identity.task, item, self.prompt(item, identity), generation)
-            for item in self.selected(identity.limit, identity.offset)
-        ]
+        return [self.request(x, identity) for x in self.selected(identity.limit, identity.offset)]
 
-    def prompt(self, item: Item, identity: Identity) -> Prompt:
-        parts = self.kind.prompt(item, identity, self._knowledge_of(item.image))
-        return tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
+    def request(
+        self, item: Item, identity: Identity, earlier: Sequence[tuple[Item, str]] = ()
+    ) -> Request:
+        parts = self.prompt(item, identity, earlier)
+        prompt = tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
+        system = identity.protocol.system if identity.system_turn else None
+        return Request(identity.task, item, prompt, plain(identity.generation), system or "")
+
+    def prompt(
+        self, item: Item, identity: Identity, earlier: Sequence[tuple[Item, str]] = ()
+    ) -> Prompt:
+        """With no sizes, and so without reading an image unless the text states its size."""
+        size = partial(self._sent_size, item.image)
+        return self.kind.prompt(
+            item, identity, Context(size, self._knowledge_of(item.image), earlier)
+        )
 
     def image_keys(self, items: Iterable[Item]) -> list[str]:
         """The images that the items show, in order of first use."""
@@ -145,8 +160,11 @@ class Plan:
         return references
 
     def _as_sent(self, picture: Picture) -> Picture:
-        size = self.kind.sent_size(self.size_of(picture.key), self.settings)
+        size = self._sent_size(picture.key)
         return Picture(picture.key, picture.marks, size, self.protocol.dataset)
+
+    def _sent_size(self, key: str) -> Size:
+        return sent_size(self.size_of(key), self.protocol, self.settings)
 
     def size_of(self, key: str) -> Size:
         return self._checked(key).size
@@ -170,10 +188,8 @@ class Plan:
         return {f"MMAD_{name.upper()}": str(x) for name, x in values.items() if x is not None}
 
 
-@dataclass(frozen=True)
-class Job:
-    """One task of an evaluation."""
-
-    plan: Plan
-    info: RunInfo
-    requests: list[Request]
+def sent_size(original: Size, protocol: Protocol, settings: Settings) -> Size:
+    if not isinstance(protocol.size, int):
+        return protocol.size or kind_of(protocol).sent_size(original, settings)
+    width, height = (max(1, round(side * protocol.size / max(original))) for side in original)
+    return width, height

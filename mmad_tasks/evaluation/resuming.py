@@ -1,5 +1,6 @@
 """Which saved replies an evaluation may use again."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from mmad_tasks.errors import log
 from mmad_tasks.evaluation import same_model
 from mmad_tasks.evaluation.asker import Responses
 from mmad_tasks.evaluation.asking import Asking, nothing_succeeded
-from mmad_tasks.evaluation.plan import Job
+from mmad_tasks.evaluation.job import Job
 from mmad_tasks.evaluation.saved_replies import Saved, SavedFile, SavedReplies, Storage, now
 from mmad_tasks.runs import format_1
 from mmad_tasks.runs.run import Reused
@@ -28,10 +29,7 @@ class Reuse:
 def resume(jobs: Mapping[str, Job], saved: SavedReplies, asking: Asking) -> tuple[Responses, Reuse]:
     """The responses that the evaluation starts with, and those of them that are not new."""
     _say_what_is_kept(saved.storage)
-    requests = [request for job in jobs.values() for request in job.requests]
-    files, cached = asking.asker.on_first_rank(
-        lambda: ([*saved.unfinished(requests), *_format_1(jobs, saved)], saved.cached(requests))
-    )
+    files, cached = asking.asker.on_first_rank(lambda: _found(jobs, saved))
     check = _Check(jobs, asking)
     reused: dict[Request, Saved] = {}
     used_up, others = [], {file.path: file for file in files}
@@ -62,6 +60,20 @@ def resume(jobs: Mapping[str, Job], saved: SavedReplies, asking: Asking) -> tupl
         )
     cached = {request: cached[request] for request in cached if request not in start}
     return {x: y.response for x, y in (start | cached).items()}, Reuse(reused | cached)
+
+
+def _found(
+    jobs: Mapping[str, Job], saved: SavedReplies
+) -> tuple[list[SavedFile], dict[Request, Saved]]:
+    """The unfinished files and the cache. With history, each reply leads to a further request."""
+    requests: list[Request] = []
+    files, cached, responses = list[SavedFile](), dict[Request, Saved](), Responses()
+    while (more := [x for job in jobs.values() for x in job.askable(responses)]) != requests:
+        requests = more
+        files, cached = saved.unfinished(requests), saved.cached(requests)
+        newest_first = ChainMap(*(file.replies for file in files), cached)
+        responses = {request: reply.response for request, reply in newest_first.items()}
+    return [*files, *_format_1(jobs, saved)], cached
 
 
 class _Check:

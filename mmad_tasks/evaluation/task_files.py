@@ -1,13 +1,14 @@
 """The YAML files that define our tasks."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.template import shows
 from mmad_tasks.dataset.json_files import naming, validated
 from mmad_tasks.errors import MMADError
 from mmad_tasks.kinds import kind_of
@@ -52,6 +53,12 @@ def protocol_of(task: str) -> Protocol:
 def parse_protocol(task: str, block: Any) -> Protocol:
     where = f"The protocol of the task {task}"
     protocol = validated(Protocol, block or {}, where)
+    if (
+        protocol.prompt
+        and not shows(protocol.prompt, "references")
+        and not {"shots", "references"} & set(block)
+    ):
+        protocol = replace(protocol, shots=0)  # Or the run would claim a reference that it lacks.
     with naming(where):
         kind_of(protocol).check(protocol)
     return protocol

@@ -5,14 +5,17 @@ from typing import Any
 
 from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.errors import MMADError, log, notice_once, show_notices
 from mmad_tasks.evaluation import flow
+from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.processes import is_first_rank
 from mmad_tasks.evaluation.saved_replies import Storage
 from mmad_tasks.host.results import add_results
 from mmad_tasks.models import description
 from mmad_tasks.models.choice import asker_for
 from mmad_tasks.models.ranks import across_ranks
+from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.workarounds.command_line import print_last
 from mmad_tasks.workarounds.evaluate_hook import HostCall
 
@@ -38,8 +41,7 @@ def evaluate_ours(call: HostCall) -> Any:
     def answer(instances: list[Instance]) -> list[GenerationResult]:
         """The host calls this once it has applied --limit, and has started its processes."""
         asker = across_ranks(asker_for(call.lm))
-        shared = {"model": model, "interleaved": asker.interleaves, **_image_encoding()}
-        tasks = [(task.plan, task.plan.describe(**_own(task), **shared)) for task in call.tasks]
+        tasks = [(task.plan, _described(task, model, asker, call)) for task in call.tasks]
         for task, outcome in zip(call.tasks, flow.evaluate(tasks, asker, storage), strict=True):
             outcomes[task.config.task], task.run = outcome, outcome.run
         return [_handed_back(instance, outcomes[instance.task_name]) for instance in instances]
@@ -51,9 +53,19 @@ def evaluate_ours(call: HostCall) -> Any:
     return results
 
 
-def _own(task: Any) -> dict[str, Any]:
-    names = {"task": task.config.task, "version": str(task.VERSION)}
-    return names | task.selection | {"generation": task.generation}
+def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo:
+    system = call.options.get("system_instruction") or task.plan.protocol.system
+    return task.plan.describe(
+        task=task.config.task,
+        version=str(task.VERSION),
+        model=model,
+        generation=task.generation,
+        system=system,
+        system_turn=asker.takes_system or not system,
+        interleaved=asker.interleaves,
+        **task.selection,
+        **_image_encoding(),
+    )
 
 
 def _image_encoding() -> dict[str, str]:
@@ -78,7 +90,6 @@ def _refuse_flags(task: Any, options: dict[str, Any]) -> None:
     refused = {
         "--num_fewshot": (task.config.num_fewshot, "choose a task such as mmad_2shot"),
         "--repeats": (task.config.repeats > 1, "run again with another MMAD_SEED"),
-        "--system_instruction": (options.get("system_instruction"), "the prompt is fixed"),
         "--apply_chat_template": (options.get("apply_chat_template"), "back ends apply their own"),
     }
     for flag, (used, instead) in refused.items():

@@ -23,6 +23,7 @@ class HostBackEnd(Asker):
     def __init__(self, lm: Any) -> None:
         self.lm = lm
         self.interleaves = not lm.is_simple
+        self.takes_system = back_ends.takes_system(lm)
         self.width = back_ends.width(lm)
         self.asks_again = back_ends.allows_many_calls(lm)
         self._pace = Pace(self.width)

@@ -27,6 +27,7 @@ class AcrossRanks(Asker):
     def __init__(self, asker: Asker) -> None:
         self._asker, self._pace = asker, Pace(asker.width)
         self.interleaves, self.asks_again = asker.interleaves, asker.asks_again
+        self.takes_system = asker.takes_system
 
     def check(self, images: int) -> None:
         self._asker.check(images)

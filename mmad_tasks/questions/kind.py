@@ -13,6 +13,7 @@ from mmad_tasks.core.kind import Kind, Result
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Prompt, Response, Size
 from mmad_tasks.core.settings import Settings
+from mmad_tasks.core.template import Context, check_template
 from mmad_tasks.core.terminal import listed, number, text_table
 from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.images import fitted
@@ -29,7 +30,7 @@ from mmad_tasks.questions.question import (
     all_rotations,
     shuffled,
 )
-from mmad_tasks.questions.wording import question_prompt
+from mmad_tasks.questions.wording import QUESTION_NAMES, question_prompt
 
 
 def score_question(question: Question, response: Response) -> QuestionRecord:
@@ -51,10 +52,15 @@ class Questions(Kind[Question, QuestionRecord]):
     has_leaderboard = True
 
     def check(self, protocol: Protocol) -> None:
-        if protocol.subtask not in (None, *SUBTASKS):
-            raise ValueError(f"subtask must be one of {', '.join(SUBTASKS)}")
+        if protocol.subtasks == () or set(protocol.subtasks or ()) - set(SUBTASKS):
+            raise ValueError(f"subtask must be one of {', '.join(SUBTASKS)}, or a list of them")
         if protocol.blind and (protocol.shots or protocol.expert):
             raise ValueError("blind shows no images, so it needs shots: 0 and no expert")
+        if protocol.history and protocol.circular:
+            raise ValueError("history would show a rotation the reply to the one before. Drop one")
+        if protocol.cot and protocol.prompt:
+            raise ValueError("cot only changes the official wording, which prompt replaces")
+        check_template(protocol, QUESTION_NAMES)
 
     def items(
         self, shown: Item, entry: QuestionEntry, protocol: Protocol, settings: Settings
@@ -65,7 +71,7 @@ class Questions(Kind[Question, QuestionRecord]):
                 question = Question(**vars(shown), **vars(stored), number=n, stored_letters=letters)
             except ValueError as error:
                 raise ValueError(f"conversation.{n}: {error}") from None
-            if protocol.subtask in (None, question.subtask):
+            if question.subtask in (protocol.subtasks or SUBTASKS):
                 question = shuffled(question, settings.seed)
                 yield from all_rotations(question) if protocol.circular else [question]
 
@@ -75,8 +81,8 @@ class Questions(Kind[Question, QuestionRecord]):
     def sent_size(self, original: Size, settings: Settings) -> Size:
         return fitted(original, settings.max_pixels)
 
-    def prompt(self, item: Question, identity: Identity, knowledge: str) -> Prompt:
-        return question_prompt(item, identity.protocol, knowledge, identity.interleaved)
+    def prompt(self, item: Question, identity: Identity, context: Context) -> Prompt:
+        return question_prompt(item, identity, context)
 
     def truth(self, item: Question) -> str:
         return item.answer

@@ -1,7 +1,14 @@
-"""The prompt of a question. Its wording is the official runners', spaces and typos included."""
+"""The prompt of a question, as a template. Its wording is official, spaces and typos included."""
 
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.request import Picture, Prompt, joined
+from mmad_tasks.core.reply_text import without_reasoning
+from mmad_tasks.core.request import Prompt
+from mmad_tasks.core.template import NAMES, Context, filled
 from mmad_tasks.questions.question import Question
 
 ROLE = (
@@ -43,35 +50,71 @@ STEPS = (
 )
 QUESTION_LIST = "Following is the question list: "
 STEP_BY_STEP = 'Think step by step, then end with "Answer: X", where X is the option\'s letter.'
+HISTORY = "Followings are the previous questions and answers: \n"
+
+QUESTION_NAMES = (*NAMES, "expert", "question", "options", "knowledge", "history", "subtask")
+# A model's own tokens. In a later prompt, its processor would take them for an image or a turn.
+_CONTROL_TOKEN = re.compile(
+    r"<\|\w{1,40}\|>|</?(?:\w{0,20}_)?(?:image|img)(?:_\w{0,20})?>|\[IMG\]", re.I
+)
 
 
-def question_prompt(
-    question: Question, protocol: Protocol, knowledge: str = "", interleaved: bool = True
-) -> Prompt:
-    """One user turn. If not `interleaved`, the images come first and one text follows."""
-    if protocol.blind:
-        opening = BLIND if protocol.cot else f"{BLIND}{DIRECTLY}. \n"
-    else:
-        opening = ROLE if protocol.cot else f"{ROLE}{DIRECTLY}.\n{DIRECTLY}! "
-    parts: list[str | Picture] = [opening + (KNOWLEDGE + knowledge if protocol.knowledge else "")]
+class Options(dict[str, str]):
+    """From letter to text. It prints as one line for each option."""
 
-    if question.references:
-        wording = REFERENCES if interleaved else REFERENCES_BY_POSITION
-        parts += [wording.format(len(question.references)), *map(Picture, question.references)]
-    if not protocol.blind:
-        position = "second to last" if protocol.expert else "last"
-        parts += [QUERY if interleaved else QUERY_BY_POSITION.format(position)]
-        parts += [Picture(question.image)]
-    if protocol.expert:
-        subject = "Following" if interleaved else ". The last image"
-        parts += [EXPERT.format(subject, *EXPERT_WORDS[protocol.expert])]
-        parts += [Picture(question.image, protocol.expert)]
+    def __str__(self) -> str:
+        return "\n".join(f"{letter}. {option}" for letter, option in self.items())
 
-    asked = QUESTION_LIST + question_text(question.text, question.options)
-    parts += [STEPS + asked + STEP_BY_STEP if protocol.cot else asked]
-    return joined(parts if interleaved else sorted(parts, key=lambda x: isinstance(x, str)))
+
+def question_prompt(question: Question, identity: Identity, context: Context) -> Prompt:
+    protocol = identity.protocol
+    return filled(
+        protocol.prompt or _official(protocol, identity.interleaved),
+        question,
+        identity,
+        context,
+        question=question.text,
+        options=Options(question.options),
+        subtask=question.subtask,
+        knowledge=context.knowledge if protocol.knowledge else None,
+        history=_history(context.earlier) if protocol.history else None,
+    )
 
 
 def question_text(text: str, options: dict[str, str]) -> str:
-    lines = "".join(f"{letter}. {option}\n" for letter, option in options.items())
-    return f"Question: {text} \n{lines}"
+    return f"Question: {text} \n" + (f"{Options(options)}\n" if options else "")
+
+
+@cache
+def _official(protocol: Protocol, interleaved: bool) -> str:
+    """The template. If not `interleaved`, the images will come first, so it names them by place."""
+    if protocol.blind:
+        text = BLIND if protocol.cot else f"{BLIND}{DIRECTLY}. \n"
+    else:
+        text = ROLE if protocol.cot else f"{ROLE}{DIRECTLY}.\n{DIRECTLY}! "
+    if protocol.knowledge:
+        text += KNOWLEDGE + "{{ knowledge }}"
+    if protocol.shots:
+        wording = REFERENCES if interleaved else REFERENCES_BY_POSITION
+        text += wording.format("{{ references | length }}") + "{{ references }}"
+    if not protocol.blind:
+        position = "second to last" if protocol.expert else "last"
+        text += (QUERY if interleaved else QUERY_BY_POSITION.format(position)) + "{{ query }}"
+    if protocol.expert:
+        subject = "Following" if interleaved else ". The last image"
+        text += EXPERT.format(subject, *EXPERT_WORDS[protocol.expert]) + "{{ expert }}"
+    if protocol.history:
+        text += "{{ history }}"
+    asked = QUESTION_LIST + "Question: {{ question }} \n{{ options }}\n"
+    # Jinja drops the last line end.
+    return text + (STEPS + asked + STEP_BY_STEP if protocol.cot else asked) + "\n"
+
+
+def _history(earlier: Sequence[tuple[Question, str]]) -> str:
+    """As in a chat, a model is not shown its earlier reasoning, which may also be unfinished."""
+    turns = (
+        f"{question_text(question.text, question.options)}\nAnswer: "
+        f"{_CONTROL_TOKEN.sub(' ', without_reasoning(reply)[0]).strip()}\n"
+        for question, reply in earlier
+    )
+    return HISTORY + "".join(turns) if earlier else ""

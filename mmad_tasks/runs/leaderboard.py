@@ -92,6 +92,7 @@ def _protocol_checks(info: RunInfo) -> list[_Check]:
         (similar, "knowledge", "References are retrieved by similarity, not random."),
         (protocol.shots > 1, "knowledge", f"It has up to {protocol.shots} references, not one."),
         (protocol.blind, "reported", "The model saw no images."),
+        (protocol.history, "reported", "A question is shown with the image's earlier ones."),
         (protocol.circular, "reported", "A question counts only if every rotation is right."),
         (system_prompts(info), "reported", "The model's arguments add text to the prompt."),
         (protocol.shots == 0, "zero", "It has no reference image."),

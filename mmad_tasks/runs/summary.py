@@ -33,6 +33,10 @@ def _headline(run: Run) -> str:
 def _notes(run: Run) -> Iterator[str]:
     if origin := run.info.box_format_from:
         yield f"The box format {run.info.box_format} comes from the {origin}."
+    if not run.info.system_turn:
+        yield "The back end takes no system message, so that text opened the user turn."
+    if run.info.protocol.prompt and not run.info.interleaved:
+        yield "The back end cannot interleave, so it got the prompt's images apart from its text."
     if reused := run.info.reused:
         times = " to ".join(dict.fromkeys([reused.first, reused.last]))
         yield f"{reused.count:,} replies were reused, from {times}."

@@ -44,6 +44,18 @@ DROP_IMAGES = {
 _IGNORE_IMAGES = {"simple.batch_gpt4", "simple.vila"}
 # With this argument, simple back ends keep only the images that the text names by a tag.
 _TAGGED_IMAGES_ARGUMENTS = ("interleave_visuals", "interleave")
+# These chat back ends drop a system turn, run it into the user's, or put their own before it,
+# after which a chat template drops it or raises.
+_NO_SYSTEM_TURN = {
+    f"chat.{name}"
+    for name in (
+        *("aero_realtime_vllm", "bagel_lmms_engine", "baichuan_omni", "fastvideo", "llava_hf"),
+        *("llava_onevision2", "longvila", "minicpm_o", "omnivinci", "qwen2_5_omni", "qwen3_5"),
+        *("qwen3_omni", "qwen3_vl", "thyme"),
+    )
+}
+# These overwrite it if they were given a system_prompt.
+_OWN_SYSTEM_TURN = {"chat.async_openai", "chat.huggingface"}
 # These start and stop a server in every call.
 _ONE_CALL = {"simple.llava_sglang", "simple.srt_api"}
 # These count a batch's padding as output tokens.
@@ -70,6 +82,13 @@ def check_images(lm: Any, images_a_request: int) -> None:
             f"The back end {name} takes one image a request and would drop the other. Run "
             "mmad_0shot or mmad_bbox_0shot, or use a back end that takes several, such as mmad_hf."
         )
+
+
+def takes_system(lm: Any) -> bool:
+    name = backend_name(lm)
+    return not (
+        lm.is_simple or name in _NO_SYSTEM_TURN or (name in _OWN_SYSTEM_TURN and lm.system_prompt)
+    )
 
 
 def width(lm: Any) -> int:

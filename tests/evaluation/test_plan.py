@@ -32,7 +32,7 @@ def described(task="mmad"):
 
 def test_every_task_file_is_named_for_its_task_and_differs_from_the_others():
     names = [path.stem for path in TASK_FOLDER.glob("*.yaml")]
-    assert len({protocol_of(name) for name in names}) == len(names) == 24
+    assert len({protocol_of(name) for name in names}) == len(names) == 25
     assert all(f"task: {name}\n" in (TASK_FOLDER / f"{name}.yaml").read_text() for name in names)
     assert protocol_of("mmad") == Protocol()
 

@@ -2,10 +2,13 @@
 
 import json
 import shlex
+from dataclasses import replace
 from typing import Any
 
+import yaml
+
 from mmad_tasks import secrets
-from mmad_tasks.evaluation.task_files import TASK_FOLDER
+from mmad_tasks.evaluation.task_files import TASK_FOLDER, protocol_of
 from mmad_tasks.runs.run import RunInfo
 
 SPLIT = "images.txt"  # The bundle's list of the images that a split kept.
@@ -18,7 +21,25 @@ def reproduce_script(info: RunInfo) -> str:
     variables = [shlex.quote(f"{name}={value}") for name, value in _variables(info).items()]
     flags = [shlex.join([flag, str(value)]) for flag, value in _flags(info).items() if value]
     simple = [] if info.interleaved else ["--force_simple"]
+    if not _is_shipped(info):
+        notes += (
+            f'tasks=$(mktemp -d)\nprintf %s {shlex.quote(_task_file(info))} > "$tasks/task.yaml"\n'
+        )
+        flags.append('--include_path "$tasks"')
     return notes + " \\\n  ".join(["env", *variables, "lmms_eval", *flags, *simple]) + "\n"
+
+
+def _is_shipped(info: RunInfo) -> bool:
+    names = {path.stem for path in TASK_FOLDER.glob("*.yaml")}
+    return info.task in names and protocol_of(info.task) == replace(info.protocol, system=None)
+
+
+def _task_file(info: RunInfo) -> str:
+    lists = {name: x for name, x in info.generation.items() if isinstance(x, list)}
+    keys = {"task": info.task, "protocol": info.protocol.departures(), "generation_kwargs": lists}
+    return "class: !function mmad_tasks.host.task.MMADTask\n" + yaml.safe_dump(
+        keys, sort_keys=False
+    )
 
 
 def _variables(info: RunInfo) -> dict[str, str]:
@@ -39,6 +60,7 @@ def _flags(info: RunInfo) -> dict[str, object]:
         "--model": info.model.backend,
         "--model_args": _argument_string(info.model.arguments),
         "--tasks": info.task,
+        "--system_instruction": _is_shipped(info) and info.protocol.system,
         "--gen_kwargs": _argument_string(generation),
         "--limit": info.limit,
         "--offset": 0 if info.split else info.offset,  # The list has only what was asked.
@@ -61,9 +83,6 @@ def _notes(info: RunInfo) -> list[str]:
         f"Run this in the folder that holds {SPLIT}.": info.split,
         "The model was a Python object: replace --model with a back end that loads it.": (
             "." in info.model.backend
-        ),
-        "The task is the author's own: add --include_path with the folder of its file.": (
-            info.task not in {path.stem for path in TASK_FOLDER.glob("*.yaml")}
         ),
     }
     return [note for note, applies in notes.items() if applies]

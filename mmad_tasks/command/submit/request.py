@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mmad_tasks.command.submit.listings import markdown_text
 from mmad_tasks.command.submit.submission import Contents, Submission
 from mmad_tasks.core.request import Picture
+from mmad_tasks.core.template import Context
 from mmad_tasks.core.terminal import number, printable
 from mmad_tasks.runs.leaderboard import TRAINED_ON, system_prompts
 from mmad_tasks.runs.run import Run
@@ -37,7 +38,7 @@ def request_text(submission: Submission, contents: Contents, script: str) -> str
         script=script,
         scores={name: number(x, run.kind.decimals) for name, x in contents.scores.items()},
         trained_on=TRAINED_ON[submission.trained_on],
-        prompt=_first_prompt(run) if run.info.is_live else None,
+        prompt=_first_prompt(run) if run.info.is_live and not run.info.protocol.prompt else None,
         system_prompts=system_prompts(run.info),
         cut_off=sum(record.cut_off for record in run.records),
     )
@@ -47,7 +48,7 @@ def _first_prompt(run: Run) -> list[object]:
     """The parts of the first request, in their order."""
     return [
         {"image": x.key, "view": "marked" if x.marks else "plain"} if isinstance(x, Picture) else x
-        for x in run.kind.prompt(run.records[0], run.info, "{knowledge}")
+        for x in run.kind.prompt(run.records[0], run.info, Context(knowledge="{knowledge}"))
     ]
 
 

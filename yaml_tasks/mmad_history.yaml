@@ -1,0 +1,4 @@
+include: _template_yaml
+task: mmad_history
+protocol:
+  history: true
