@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -43,6 +44,12 @@ def redact(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: HIDDEN if is_secret(name) else redact(item) for name, item in value.items()}
     return list(map(redact, value)) if isinstance(value, list | tuple) else value
+
+
+def hide_in_output() -> None:
+    """For the rest of the process. The streams stay the same objects, since loggers keep them."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.write = lambda text, write=stream.write: write(redact(text))  # type: ignore[method-assign, misc]
 
 
 def is_secret(name: Any) -> bool:

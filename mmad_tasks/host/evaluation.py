@@ -1,5 +1,6 @@
 """An evaluation with tasks of ours: from what the host knows to our flow, and back."""
 
+import fnmatch
 import os
 from typing import Any
 
@@ -16,6 +17,7 @@ from mmad_tasks.models import description
 from mmad_tasks.models.choice import asker_for
 from mmad_tasks.models.ranks import across_ranks
 from mmad_tasks.runs.run import RunInfo
+from mmad_tasks.runs.summary import overview
 from mmad_tasks.workarounds.command_line import print_last
 from mmad_tasks.workarounds.evaluate_hook import HostCall
 
@@ -49,7 +51,10 @@ def evaluate_ours(call: HostCall) -> Any:
     results = call.proceed(answer)
     if results is not None:  # As it is on every rank but the first.
         add_results(results, outcomes, resumable=storage.weights != "in memory")
-        print_last(results, "".join(f"\n{task['summary']}\n" for task in results["mmad"].values()))
+        names = _as_typed(list(outcomes), call)
+        texts = [results["mmad"][name]["summary"] for name in names]
+        texts += [overview([outcomes[name].run for name in names])] if len(names) > 1 else []
+        print_last(results, "".join(f"\n{text}\n" for text in texts))
     return results
 
 
@@ -66,6 +71,13 @@ def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo
         **task.selection,
         **_image_encoding(),
     )
+
+
+def _as_typed(names: list[str], call: HostCall) -> list[str]:
+    """In the order of --tasks, which the host sorts and then reverses. A group's come last."""
+    typed = getattr(call.options.get("cli_args"), "tasks", "").split(",")
+    typed += [name for name in call.given.get("tasks", ()) if isinstance(name, str)]
+    return list(dict.fromkeys([x for name in typed for x in fnmatch.filter(names, name)] + names))
 
 
 def _image_encoding() -> dict[str, str]:

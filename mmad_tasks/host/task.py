@@ -41,7 +41,9 @@ class MMADTask(ConfigurableTask):
             name: template[name] | (config.get(name) or {})
             for name in ("generation_kwargs", "metadata")
         }
-        self.given = set(config.get("generation_kwargs", {}))  # The settings that are no defaults.
+        self.given = set(
+            config.get("generation_kwargs") or ()
+        )  # The settings that are no defaults.
         config = template | config | merged | {"metric_list": []}
         del config["class"]
 

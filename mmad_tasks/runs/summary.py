@@ -1,9 +1,9 @@
 """The text that a live run and `mmad score` both print."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from mmad_tasks.core.terminal import number, printable
+from mmad_tasks.core.terminal import number, printable, text_table
 from mmad_tasks.runs.run import MOST_REJECTED, Run
 
 _MESSAGE_CHARACTERS = 300
@@ -19,6 +19,17 @@ def summarize(run: Run) -> str:
         printable(f"Signature: {run.info.signature}"),
     ]
     return "\n".join(lines)
+
+
+def overview(runs: Sequence[Run]) -> str:
+    """The headlines of one command's tasks."""
+    rows = []
+    for run in runs:
+        scores = (run.metrics[run.kind.headline], *run.ci95)
+        value, low, high = (number(x, run.kind.decimals) for x in scores)
+        counts = (f"{n:,}" for n in (len(run.records), run.failures.total()))
+        rows.append([run.info.task, run.kind.headline, value, f"{low} to {high}", *counts])
+    return text_table(["Task", "Metric", "Score", "95% interval", "Replies", "Failed"], rows)
 
 
 def _headline(run: Run) -> str:

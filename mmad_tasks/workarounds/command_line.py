@@ -1,13 +1,9 @@
-"""What the host's command lacks: our tasks, a true exit status, and room for our summary."""
+"""What the host's command lacks: our tasks, and room for our summary."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from mmad_tasks import secrets
 from mmad_tasks.workarounds.call_stack import host_frame
 
 
@@ -24,25 +20,6 @@ def add_task_folder(folder: Path) -> None:
         return ours | initialize(self, include_path, include_defaults)
 
     TaskManager.initialize_tasks = with_ours
-
-
-@contextmanager
-def noting_success(is_success: Callable[[Any], bool]) -> Iterator[list[bool]]:
-    """Yields whether each evaluation succeeded. The host logs an exception and exits with 0."""
-    import lmms_eval.__main__ as host
-
-    evaluate = host.cli_evaluate_single
-    succeeded: list[bool] = []
-
-    def noting(args: Any) -> Any:
-        secrets.remember(vars(args))  # A --config file may have brought more.
-        succeeded.append(False)
-        results, samples = evaluate(args)
-        succeeded[-1] = is_success(results)
-        return results, samples
-
-    with patch.object(host, "cli_evaluate_single", noting):
-        yield succeeded
 
 
 def print_last(results: dict[str, Any], text: str) -> None:

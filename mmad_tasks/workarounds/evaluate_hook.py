@@ -1,10 +1,12 @@
 """Our hook in the host's `evaluate`, which has none. Without a task of ours, nothing changes."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from lmms_eval import evaluator, evaluator_utils, utils
 from lmms_eval.caching import response_cache
@@ -20,6 +22,7 @@ class HostCall:
 
     lm: Any
     tasks: list[Any]  # Ours.
+    all_tasks: list[Any]
     options: dict[str, Any]
     given: Mapping[str, Any]  # The variables of `simple_evaluate`, if that is the caller.
     _evaluate: Callable[..., Any]
@@ -44,7 +47,10 @@ class HostCall:
             cli_args.model_args = secrets.redact(cli_args.model_args)  # The host prints them last.
         names = {task.config.task for task in self.tasks}
         router = _Router(names, answer, self.options.get("response_cache"))
-        results = self._evaluate(**self.options | {"response_cache": router})
+        with _limit_for_each(self.all_tasks, self.options.get("limit")) as (limit, counts):
+            results = self._evaluate(**self.options | {"response_cache": router, "limit": limit})
+        for name in counts if results else ():
+            results["n-samples"][name]["effective"] = counts[name]
         if results is not None and self.output_folder:
             _hide_keys_when_saving(self.given["evaluation_tracker"])
         return results
@@ -58,9 +64,11 @@ def install(task_type: type, evaluate_ours: Callable[[HostCall], Any]) -> None:
     """
     evaluate, create = evaluator.evaluate, response_cache.ResponseCache.create
 
+    def tasks_in(task_dict: Any) -> list[Any]:
+        return [output.task for output in evaluator_utils.get_task_list(task_dict) if output.task]
+
     def ours_in(task_dict: Any) -> list[Any]:
-        tasks = (output.task for output in evaluator_utils.get_task_list(task_dict))
-        return [task for task in tasks if isinstance(task, task_type)]
+        return [task for task in tasks_in(task_dict) if isinstance(task, task_type)]
 
     @functools.wraps(evaluate)
     @clear_errors()
@@ -71,7 +79,7 @@ def install(task_type: type, evaluate_ours: Callable[[HostCall], Any]) -> None:
         if len({task.config.task for task in tasks}) < len(tasks):
             raise MMADError("An MMAD task is named twice, perhaps once by a group. Name it once.")
         given = frame.f_locals if (frame := host_frame("simple_evaluate")) else {}
-        return evaluate_ours(HostCall(lm, tasks, options, given, proceed))
+        return evaluate_ours(HostCall(lm, tasks, tasks_in(task_dict), options, given, proceed))
 
     @functools.wraps(create)
     def without_keys(*args: Any, **options: Any) -> Any:
@@ -89,6 +97,23 @@ def public_arguments(model_args: Any) -> dict[str, Any]:
     arguments = utils.simple_parse_args_string(model_args) if is_text else model_args
     secrets.remember(arguments)
     return secrets.redact(arguments)
+
+
+@contextmanager
+def _limit_for_each(tasks: list[Any], limit: Any) -> Iterator[tuple[Any, dict[str, int]]]:
+    """The host turns a fractional --limit into a count once, by its first task. So it is given
+    the largest count, and each task builds only its own share of requests.
+    """
+    counts: dict[str, int] = {}
+    with ExitStack() as patches:
+        for task in tasks if limit and 0 < limit < 1 else ():
+            count = counts[task.config.task] = evaluator_utils.get_sample_size(task, limit)
+
+            def build(_build: Any = task.build_all_requests, _n: int = count, **rest: Any) -> None:
+                _build(**rest | {"limit": _n})
+
+            patches.enter_context(patch.object(task, "build_all_requests", build))
+        yield max(counts.values(), default=limit), counts
 
 
 @dataclass

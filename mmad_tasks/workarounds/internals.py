@@ -13,6 +13,7 @@ NEEDED = {
     "lmms_eval.evaluator:simple_evaluate": (
         *("model", "model_args", "evaluation_tracker", "datetime_str", "use_cache"),
     ),
+    "lmms_eval.evaluator_utils:get_sample_size": ("task", "limit"),
     "lmms_eval.evaluator_utils:get_task_list": (),
     "lmms_eval.api.instance:GenerationResult": ("text", "token_counts"),
     "lmms_eval.api.instance:TokenCounts": ("input_tokens", "output_tokens", "reasoning_tokens"),
@@ -29,11 +30,23 @@ NEEDED = {
     "lmms_eval.utils:make_table": (),
     "lmms_eval.utils:simple_parse_args_string": (),
 }
+# What only the command needs. It is checked before the command is patched.
+FOR_THE_COMMAND: dict[str, tuple[str, ...]] = {
+    "lmms_eval.__main__:cli_evaluate_single": ("args",),
+    "lmms_eval.__main__:parse_eval_args": (),
+    "lmms_eval.__main__:TaskManager": ("include_path", "include_defaults"),
+    "lmms_eval.__main__:EvaluationTracker.save_results_aggregated": ("results",),
+    "lmms_eval.__main__:EvaluationTracker.save_results_samples": ("task_name", "samples"),
+    "lmms_eval.api.task:tqdm": (),
+    "lmms_eval.evaluator:tqdm": (),
+    "lmms_eval.utils:sanitize_long_string": (),
+}
 
 
 @cache
-def check_host() -> None:
-    if missing := [name for path in NEEDED for name in _missing(path, NEEDED[path])]:
+def check_host(command: bool = False) -> None:
+    needed = NEEDED | (FOR_THE_COMMAND if command else {})
+    if missing := [name for path in needed for name in _missing(path, needed[path])]:
         raise MMADError(
             f"mmad-tasks needs {', '.join(missing)}, which lmms-eval {version('lmms-eval')} does "
             "not have. Install lmms-eval 0.7.3, or a newer mmad-tasks."

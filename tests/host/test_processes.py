@@ -78,7 +78,17 @@ def launch(ranks, *arguments, cwd):
     # Without --multi_gpu, accelerate starts one process on a machine with no GPU.
     launcher = ("launch", "--multi_gpu", "--num_processes", ranks, "--main_process_port", port)
     env = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
-    status, printed = run("accelerate", *launcher, "-m", "lmms_eval", *arguments, cwd=cwd, env=env)
+    status, printed = run(
+        "accelerate",
+        *launcher,
+        "-m",
+        "lmms_eval",
+        *arguments,
+        "--verbosity",
+        "INFO",
+        cwd=cwd,
+        env=env,
+    )
     assert status == 0, printed
     assert all(f"Running on rank {rank} " in printed for rank in range(ranks)), printed
     return printed
