@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from huggingface_hub.errors import HFValidationError
 from mmad_tasks import secrets
 from mmad_tasks.core.identity import LOCAL_FILES, Model
 from mmad_tasks.evaluation.saved_replies import Weights
+from mmad_tasks.workarounds.back_ends import backend_name
 from mmad_tasks.workarounds.evaluate_hook import public_arguments
 
 _NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
@@ -24,6 +26,7 @@ _PATH_ARGUMENT = re.compile(
 )
 _LOG_ENDINGS = (".log", ".out", ".err", ".jsonl", "_results.json")
 _ARCHITECTURE = ("model_type", "architectures", "version")
+_CONFIGS = ("config.json", "adapter_config.json", "tokenizer_config.json")
 _MOST_OBJECTS = 200_000
 
 
@@ -37,24 +40,20 @@ def describe(lm: Any, backend: Any, model_args: Any) -> Model:
     names += [getattr(getattr(owner, "config", None), "_name_or_path", None) for owner in owners]
     name = next((name for name in names if name and isinstance(name, str)), type(lm).__name__)
 
-    paths = [name, *(str(value) for key, value in arguments.items() if _PATH_ARGUMENT.search(key))]
-    revision = str(arguments.get("revision", "main"))
-    base = _base_of(name, revision) or next(filter(None, map(_base_of, paths[1:])), None)
-    config = _file_of(name, "config.json", revision) or (base and _file_of(base, "config.json"))
-    stated = _read_json(config) if config else {}
+    checkpoint = (
+        vars(lm).get("checkpoint") if backend_name(lm) == "mmad_tasks.models.local.model" else None
+    )
+    files = _of_checkpoint(checkpoint) if checkpoint else _of_arguments(name, arguments)
     is_object = not isinstance(backend, str)
     plain = {k: v for k, v in vars(lm).items() if isinstance(v, str | int | float) and k[0] != "_"}
-    return Model(
-        name=name,
+    return replace(
+        files,
         backend=f"{type(lm).__module__}.{type(lm).__name__}" if is_object else backend,
         arguments=arguments,
         attributes=secrets.redact(plain) if is_object else {},
-        revision=_fingerprint(paths) or _commit(name, revision),
-        base=base,
-        base_revision=base and (_fingerprint([base]) or _commit(base)),
         # The address may come from the environment, and another server may hold other weights.
         server=secrets.redact(str(getattr(getattr(lm, "client", None), "base_url", ""))),
-        config={key: stated[key] for key in _ARCHITECTURE if key in stated},
+        config=files.config or _architecture_in_memory(owners),
     )
 
 
@@ -64,6 +63,48 @@ def weights_of(lm: Any, model: Model, is_object: bool) -> Weights:
         return "in memory"
     is_whole = model.revision and (model.base_revision or not model.base)
     return "known" if is_whole and not (is_object or model.server) else "hidden"
+
+
+def _of_checkpoint(checkpoint: Any) -> Model:
+    """mmad_hf knows what it loaded. An adapter names the model, as in the host's results."""
+    top, *below = checkpoint.sources
+    own = [top, checkpoint.processor] if checkpoint.processor else [top]
+    return Model(
+        name=top.name,
+        revision=_revision(own),
+        base=checkpoint.weights.name if below else None,
+        base_revision=_revision(below),
+        config=_architecture(checkpoint.weights.name, checkpoint.weights.revision),
+    )
+
+
+def _of_arguments(name: str, arguments: dict[str, Any]) -> Model:
+    paths = [name, *(str(value) for key, value in arguments.items() if _PATH_ARGUMENT.search(key))]
+    revision = str(arguments.get("revision", "main"))
+    base = _base_of(name, revision) or next(filter(None, map(_base_of, paths[1:])), None)
+    return Model(
+        name=name,
+        revision=_fingerprint(paths) or _commit(name, revision),
+        base=base,
+        base_revision=base and (_fingerprint([base]) or _commit(base)),
+        config=_architecture(name, revision) or (_architecture(base) if base else {}),
+    )
+
+
+def _revision(sources: list[Any]) -> str | None:
+    revisions = [_fingerprint([x.name]) or _commit(x.name, x.revision) for x in sources]
+    return "+".join(map(str, revisions)) if revisions and all(revisions) else None
+
+
+def _architecture(name: str, revision: str = "main") -> dict[str, Any]:
+    path = _file_of(name, "config.json", revision)
+    stated = _read_json(path) if path else {}
+    return {key: stated[key] for key in _ARCHITECTURE if key in stated}
+
+
+def _architecture_in_memory(owners: tuple[Any, ...]) -> dict[str, Any]:
+    kinds = (getattr(getattr(owner, "config", None), "model_type", None) for owner in owners)
+    return next(({"model_type": kind} for kind in kinds if kind and isinstance(kind, str)), {})
 
 
 def _holds_tensors(objects: list[Any]) -> bool:
@@ -86,7 +127,7 @@ def _base_of(name: str, revision: str = "main") -> str | None:
 
 
 def _commit(name: str, revision: str = "main") -> str | None:
-    paths = (_file_of(name, file, revision) for file in ("config.json", "adapter_config.json"))
+    paths = (_file_of(name, file, revision) for file in _CONFIGS)
     return next((path.parent.name for path in paths if path), None)
 
 

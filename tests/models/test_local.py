@@ -11,13 +11,13 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
-from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
 from mmad_tasks.models.local.sharing import MAX_GROUP, PROVEN
+from mmad_tasks.models.local.versions import IS_OLD
 
 
 @pytest.mark.parametrize("architecture", PROVEN)
 def test_sharing_gives_the_replies_of_generate(load, architecture, monkeypatch):
-    if OLD_TRANSFORMERS and architecture == "smolvlm":
+    if IS_OLD and architecture == "smolvlm":
         pytest.skip("this release fails on the tiny model in plain generate")
     # float64 rules out near ties. The kernel for a mixture of experts does not take it.
     backend = load(architecture, dtype="float32" if "moe" in architecture else "float64")
@@ -150,7 +150,7 @@ def test_where_a_reply_ends(load, form, said, settings, text, count):
     ],
 )
 def test_processor_arguments_take_effect(checkpoint, architecture, argument, grows):
-    if OLD_TRANSFORMERS and "crop_to_patches" in argument:
+    if IS_OLD and "crop_to_patches" in argument:
         pytest.skip("refused with this release")
 
     def prompt_lengths(arguments):
@@ -186,6 +186,10 @@ def test_max_pixels_beats_the_one_saved_with_a_fine_tuned_model(checkpoint, tmp_
         ({"size": "{1024"}, "size"),
         ({"size": '{"longest":1024}'}, "longest_edge"),
         ({"trust_remote_code": "no"}, "True or False"),
+        ({"enable_thinking": "no"}, "True or False"),
+        ({"load_in_4bit": True, "load_in_8bit": True}, "not both"),
+        ({"peft": "/no/such/adapter"}, "peft=/no/such/adapter"),
+        ({"processor": "/no/such/folder"}, "processor=/no/such/folder"),
     ],
     ids=str,
 )

@@ -11,11 +11,14 @@ from accelerate.utils import extract_model_from_parallel
 def unwrapped(model: Any) -> Any:
     """The transformers model inside a trainer's wrappers, with an adapter's layers in it."""
     model = extract_model_from_parallel(model, keep_torch_compile=False)
-    adapter = getattr(model, "active_peft_config", None)
-    # Soft prompts and activated LoRA are applied by PEFT's wrapper, which must then stay.
-    if not adapter or adapter.is_prompt_learning or getattr(adapter, "alora_invocation_tokens", 0):
-        return model
-    return model.get_base_model()
+    is_peft = hasattr(model, "active_peft_config")
+    return model.get_base_model() if is_peft and not needs_wrapper(model) else model
+
+
+def needs_wrapper(peft_model: Any) -> bool:
+    """Soft prompts and activated LoRA are applied by PEFT's wrapper, and not by the layers."""
+    adapter = peft_model.active_peft_config
+    return adapter.is_prompt_learning or bool(getattr(adapter, "alora_invocation_tokens", None))
 
 
 @contextmanager

@@ -1,21 +1,30 @@
-"""Turns `--model_args` into a model and a processor, or into a message that names the fix."""
+"""Loads a checkpoint's weights and adapters, or gives a message that names the fix."""
 
-import json
+import importlib.util
+import re
+import warnings
 from typing import Any
 
 import torch
-import transformers
-from huggingface_hub.dataclasses import validate_typed_dict
-from huggingface_hub.errors import StrictDataclassError
-from packaging.version import Version
-from safetensors import SafetensorError
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
 
 from mmad_tasks.errors import MMADError
+from mmad_tasks.models.local.borrowing import needs_wrapper, unwrapped
+from mmad_tasks.models.local.checkpoint import Checkpoint, Source, first_line, reading
 
 DTYPES = ("auto", "bfloat16", "float16", "float32", "float64")
-# Python 3.10 cannot have a release after 5.20.
-OLD_TRANSFORMERS = Version(transformers.__version__) < Version("5.27.0.dev0")
+_FIX = (
+    "Check --model_args. The model must be a folder or a Hugging Face repository that "
+    "AutoModelForImageTextToText can load; a gated one needs HF_TOKEN."
+)
+_ADAPTER_FIX = "It must be a PEFT adapter, on the base model that it was trained on."
+# Many adapters were trained before transformers 4.52 moved the layers.
+_RENAMED = {
+    r"^(visual|vision_tower|multi_modal_projector)\.": r"model.\1.",
+    r"^(language_model\.)?model\.(?=layers|embed_tokens|norm)": "model.language_model.",
+    r"^language_model\.lm_head": "lm_head",
+}
+_EMBEDDINGS = re.compile(r"(embed_tokens|lm_head)(\.base_layer)?\.weight$")
 
 
 def usable_device(name: str | torch.device) -> torch.device:
@@ -23,76 +32,75 @@ def usable_device(name: str | torch.device) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:  # Which one depends on the build.
         raise MMADError(
-            f"mmad_hf cannot use device={name}: {_first_line(error)}\n"
+            f"mmad_hf cannot use device={name}: {first_line(error)}\n"
             "Leave it out to get the best device here, or give one such as cpu, cuda:0 or mps."
         ) from error
 
 
-def load_processor(pretrained: str, source: dict[str, Any], arguments: dict[str, Any]) -> Any:
-    """`source` says how to find the files; `arguments` are settings of the image processor."""
-    processor = _load(AutoProcessor, pretrained, **source)
-    if not hasattr(processor, "image_processor") or not processor.chat_template:
-        raise MMADError(
-            f"pretrained={pretrained} has no image processor with a chat template. Give an "
-            "instruction-tuned image-text model in transformers' own format, such as "
-            "Qwen/Qwen2.5-VL-7B-Instruct or OpenGVLab/InternVL3-8B-hf."
-        )
-    if OLD_TRANSFORMERS and "crop_to_patches" in arguments:
-        raise MMADError("This transformers ignores crop_to_patches. Use Python 3.11 or later.")
-    if arguments:
-        processor.image_processor = _configured(processor.image_processor, arguments)
-        # Two things would overrule that: a processor's presets, such as InternVL's
-        # crop_to_patches, and the max_pixels that fine-tuning leaves among a tokenizer's settings.
-        presets = getattr(processor, "images_kwargs", {})
-        processor.images_kwargs = {name: presets[name] for name in presets.keys() - arguments}
-        for name in arguments:
-            processor.tokenizer.init_kwargs.pop(name, None)
-    return processor
-
-
-def load_model(pretrained: str, dtype: str | None, device: torch.device, **arguments: Any) -> Any:
+def load_model(
+    checkpoint: Checkpoint, dtype: str | None, device: torch.device, bits: int, **arguments: Any
+) -> Any:
+    """`bits` is 4 or 8 to quantise, and otherwise 0."""
     # Most CPUs emulate half precision, slowly. "auto" is the checkpoint's own type.
     dtype = dtype or ("float32" if device.type == "cpu" else "auto")
     if dtype not in DTYPES:
         raise MMADError(f"mmad_hf does not know dtype={dtype}. Use one of {', '.join(DTYPES)}.")
-    return _load(AutoModelForImageTextToText, pretrained, dtype=dtype, **arguments)
-
-
-def _configured(image_processor: Any, arguments: dict[str, Any]) -> Any:
-    """transformers ignores a misspelt name and takes a misspelt `False` as true."""
-    accepted = image_processor.valid_kwargs
-    if unknown := arguments.keys() - accepted.__annotations__.keys():
-        raise MMADError(
-            f"Unknown name in --model_args: {', '.join(sorted(unknown))}. mmad_hf takes "
-            "pretrained, revision, dtype, device, device_map, attn_implementation, "
-            "trust_remote_code and cache_gib. This model's processor takes "
-            f"{', '.join(sorted(accepted.__annotations__))}."
+    if checkpoint.adapters:
+        _require("peft", "An adapter")
+    if bits:
+        _require("bitsandbytes", f"load_in_{bits}bit")
+        arguments["quantization_config"] = _quantization(bits, dtype)
+    source = checkpoint.weights
+    with reading(source, _FIX):
+        model = AutoModelForImageTextToText.from_pretrained(
+            source.name, revision=source.revision, dtype=dtype, **arguments
         )
-    try:
-        # The host leaves values such as size={"longest_edge":1024} as text.
-        parsed = {
-            name: json.loads(value) if isinstance(value, str) and value[:1] in "{[" else value
-            for name, value in arguments.items()
-        }
-        validate_typed_dict(accepted, parsed)
-        return image_processor.from_dict(image_processor.to_dict(), **parsed)
-    except (StrictDataclassError, ValueError) as error:
-        raise MMADError(
-            f"The processor refuses a value in {arguments}: {error}\nCorrect it in --model_args."
-        ) from error
+    for adapter in checkpoint.adapters:
+        with reading(adapter, _ADAPTER_FIX):
+            model = _adapted(model, adapter)
+    return model.eval()
 
 
-def _load(auto_class: Any, pretrained: str, **arguments: Any) -> Any:
-    try:
-        return auto_class.from_pretrained(pretrained, **arguments)
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise MMADError(
-            f"mmad_hf cannot load pretrained={pretrained}: {_first_line(error)}\n"
-            "Check --model_args. The model must be a folder or a Hugging Face repository that "
-            "AutoModelForImageTextToText can load; a gated one needs HF_TOKEN."
-        ) from error
+def _require(package: str, feature: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise MMADError(f"{feature} needs another package: pip install {package}")
 
 
-def _first_line(error: Exception) -> str:
-    """The rest often lists every architecture or operator there is."""
-    return str(error).strip().partition("\n")[0]
+def _quantization(bits: int, dtype: str) -> BitsAndBytesConfig:
+    if bits == 8:
+        return BitsAndBytesConfig(load_in_8bit=True)
+    # As in QLoRA. The library's defaults are a coarser type, and sums in float32.
+    compute = "bfloat16" if dtype == "auto" else dtype
+    return BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=compute
+    )
+
+
+def _adapted(model: Any, adapter: Source) -> Any:
+    import peft
+
+    if not adapter.file("adapter_config.json"):
+        raise ValueError("it has no adapter_config.json.")
+    # Training may have added tokens, and then the adapter holds all the embeddings.
+    weights = peft.load_peft_weights(adapter.name, device="cpu", revision=adapter.revision)
+    if rows := {len(weight) for name, weight in weights.items() if _EMBEDDINGS.search(name)}:
+        model.resize_token_embeddings(max(rows), mean_resizing=False)
+    del weights
+    with warnings.catch_warnings():
+        # PEFT only warns of weights that it could not place, and would run without them.
+        warnings.filterwarnings("error", ".*(missing|unexpected) adapter keys")
+        try:
+            wrapped = peft.PeftModel.from_pretrained(
+                model,
+                adapter.name,
+                revision=adapter.revision,
+                torch_device="cpu",
+                key_mapping=_RENAMED if hasattr(model.base_model, "language_model") else None,
+            )
+        except (UserWarning, RuntimeError) as error:
+            reason = " ".join(str(error).split())[:300]
+            raise ValueError(f"its weights do not fit the base model. {reason}") from error
+    # Merging would round the adapter away in quantised weights.
+    if getattr(model, "is_quantized", False) or needs_wrapper(wrapped):
+        return unwrapped(wrapped)
+    return wrapped.merge_and_unload()

@@ -16,10 +16,12 @@ from tqdm import tqdm
 
 from mmad_tasks.errors import MMADError, notice_once
 from mmad_tasks.models.local.borrowing import lent, unwrapped
+from mmad_tasks.models.local.checkpoint import find_checkpoint
 from mmad_tasks.models.local.cpu import tune_for_cpu
 from mmad_tasks.models.local.generation import Generator, is_token_by_token
-from mmad_tasks.models.local.loading import load_model, load_processor, usable_device
+from mmad_tasks.models.local.loading import load_model, usable_device
 from mmad_tasks.models.local.pieces import Messages, Prompt, Splitter
+from mmad_tasks.models.local.processing import configure_images, load_processor, set_thinking
 from mmad_tasks.models.local.sharing import MAX_GROUP, Sharing, obstacle
 from mmad_tasks.models.local.vision import bytes_per_image_token
 from mmad_tasks.workarounds.call_stack import clear_errors, host_frame
@@ -45,6 +47,11 @@ class MMADHF(lmms):
         attn_implementation: str | None = None,
         trust_remote_code: bool = False,
         cache_gib: float = 2,
+        peft: str | None = None,
+        processor: str | None = None,
+        enable_thinking: bool | None = None,
+        load_in_4bit: bool = False,
+        load_in_8bit: bool = False,
         batch_size: int | str = 1,
         max_batch_size: int | None = None,  # The host passes it; it only bounds "auto".
         **processor_arguments: Any,
@@ -54,8 +61,14 @@ class MMADHF(lmms):
             raise MMADError("mmad_hf needs a model: add --model_args pretrained=NAME.")
         if isinstance(cache_gib, str) or not cache_gib >= 0:
             raise MMADError(f"cache_gib must be a number of GiB, 0 or more, not {cache_gib}.")
-        if isinstance(trust_remote_code, str):  # Even "no" would count as true.
-            raise MMADError(f"trust_remote_code must be True or False, not {trust_remote_code}.")
+        _check_switches(
+            trust_remote_code=trust_remote_code,
+            enable_thinking=enable_thinking,
+            load_in_4bit=load_in_4bit,
+            load_in_8bit=load_in_8bit,
+        )
+        if load_in_4bit and load_in_8bit:
+            raise MMADError("Give load_in_4bit or load_in_8bit, not both.")
         self.batch_size = _checked(batch_size)
         self._is_the_hosts = host_frame("simple_evaluate") is not None
 
@@ -66,16 +79,20 @@ class MMADHF(lmms):
             device = device_map = None
         self.device = usable_device(self.accelerator.device if device is None else device)
 
-        pretrained = os.path.expanduser(str(pretrained))  # No shell expands pretrained=~/model.
-        source = {"revision": str(revision), "trust_remote_code": trust_remote_code}
-        self.processor = load_processor(pretrained, source, processor_arguments)
+        self.checkpoint = find_checkpoint(pretrained, revision, peft, processor)
+        self.processor = load_processor(self.checkpoint, trust_remote_code)
+        if processor_arguments:
+            configure_images(self.processor, processor_arguments)
+        if enable_thinking is not None:
+            set_thinking(self.processor, bool(enable_thinking))
         self.model = load_model(
-            pretrained,
+            self.checkpoint,
             dtype,
             self.device,
+            bits=4 if load_in_4bit else 8 if load_in_8bit else 0,
             device_map=device_map or self.device,
             attn_implementation=attn_implementation,
-            **source,
+            trust_remote_code=trust_remote_code,
         )
         if self.model.device.type != "meta":  # As it is where device_map offloaded the weights.
             self.device = self.model.device
@@ -184,6 +201,12 @@ def _checked(batch_size: int | str) -> int:
     if not str(batch_size).isdecimal() or int(batch_size) < 1:
         raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
     return int(batch_size)
+
+
+def _check_switches(**switches: object) -> None:
+    for name, value in switches.items():
+        if isinstance(value, str):  # Even "no" would count as true.
+            raise MMADError(f"{name} must be True or False, not {value}.")
 
 
 def _place() -> tuple[int, int]:

@@ -16,8 +16,8 @@ from more_itertools import longest_common_prefix
 from torch import Tensor
 from transformers import DynamicCache, PreTrainedModel
 
-from mmad_tasks.models.local.loading import OLD_TRANSFORMERS
 from mmad_tasks.models.local.pieces import Piece, Prompt, joined, remember
+from mmad_tasks.models.local.versions import IS_OLD
 from mmad_tasks.models.local.vision import encode, image_inputs, stem_positions
 
 # The tests compare each of these with plain `generate`.
@@ -35,7 +35,7 @@ def obstacle(model: Any) -> str | None:
         return "this kind of adapter acts on the whole prompt"
     if model.config.model_type not in PROVEN:
         return f"sharing is not proven for the {model.config.model_type} architecture"
-    if OLD_TRANSFORMERS and model.config.model_type == "smolvlm":
+    if IS_OLD and model.config.model_type == "smolvlm":
         return "sharing for SmolVLM2 needs transformers 5.27"
     attention = model.config.get_text_config()._attn_implementation
     if attention not in ("sdpa", "eager"):
@@ -164,7 +164,7 @@ class Sharing:
             position_ids=positions.unsqueeze(-2).to(device),
             attention_mask=mask[None, None],
             use_cache=True,
-            **{"past_key_values" if OLD_TRANSFORMERS else "cache": cache},
+            **{"past_key_values" if IS_OLD else "cache": cache},
             **inputs,
         ).logits[0]
 

@@ -1,0 +1,110 @@
+"""Loads a checkpoint's processor, and applies the settings that `--model_args` gives it."""
+
+import json
+from typing import Any
+
+from PIL import Image
+from transformers import AutoProcessor, AutoTokenizer
+
+from mmad_tasks.errors import MMADError, notice_once
+from mmad_tasks.models.local import versions
+from mmad_tasks.models.local.checkpoint import Checkpoint, Source, first_line, reading
+
+_FIX = (
+    "If the checkpoint was saved without its processor, add processor=NAME to --model_args, "
+    "naming the model that it was tuned from. That must be an instruction-tuned image-text model "
+    "in transformers' own format, such as Qwen/Qwen2.5-VL-7B-Instruct or OpenGVLab/InternVL3-8B-hf."
+)
+
+
+def load_processor(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
+    """Trainers save all of a processor, part of it or none. The rest is the base model's."""
+
+    def load(auto_class: Any, source: Source) -> Any:
+        with reading(source, _FIX):
+            return auto_class.from_pretrained(
+                source.name, revision=source.revision, trust_remote_code=trust_remote_code
+            )
+
+    with_tokenizer = [x for x in checkpoint.sources if x.file("tokenizer_config.json")]
+    whole = (x for x in with_tokenizer if _has_image_processor(x))
+    source = checkpoint.processor or next(whole, checkpoint.weights)
+    processor = load(AutoProcessor, source)
+    if not hasattr(processor, "image_processor"):
+        raise MMADError(f"{source} has no image processor. {_FIX}")
+    if with_tokenizer and with_tokenizer[0] != source:
+        trained = load(AutoTokenizer, with_tokenizer[0])
+        if len(trained) > len(processor.tokenizer):  # Training added tokens.
+            trained.chat_template = trained.chat_template or processor.tokenizer.chat_template
+            processor.tokenizer = trained
+    with_chat_template(processor, str(source))
+    return processor
+
+
+def with_chat_template(processor: Any, name: str) -> None:
+    """Falls back on the tokenizer's template, unless that was written for text alone."""
+    if processor.chat_template:
+        return
+    processor.chat_template = processor.tokenizer.chat_template
+    try:
+        text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}])
+    except (TypeError, ValueError):
+        text = None
+    if text is None or str(getattr(processor, "image_token", "")) not in text:
+        raise MMADError(f"{name} has no chat template that shows images. {_FIX}")
+
+
+def set_thinking(processor: Any, enable_thinking: bool) -> None:
+    """Set in the template itself, since releases differ in how they pass variables to it."""
+    template = processor.chat_template
+    template = template["default"] if isinstance(template, dict) else template
+    if "enable_thinking" not in template:
+        notice_once("enable_thinking has no effect: this model's chat template does not read it.")
+    processor.chat_template = f"{{% set enable_thinking = {enable_thinking} +%}}{template}"
+
+
+def configure_images(processor: Any, arguments: dict[str, Any]) -> None:
+    if versions.IS_OLD and "crop_to_patches" in arguments:
+        raise MMADError("crop_to_patches needs transformers 5.27, which needs Python 3.11.")
+    processor.image_processor = _configured(processor.image_processor, arguments)
+    # Two things would overrule that: a processor's presets, such as InternVL's
+    # crop_to_patches, and the max_pixels that fine-tuning leaves among a tokenizer's settings.
+    presets = getattr(processor, "images_kwargs", {})
+    processor.images_kwargs = {name: presets[name] for name in presets.keys() - arguments}
+    for name in arguments:
+        processor.tokenizer.init_kwargs.pop(name, None)
+
+
+def _has_image_processor(source: Source) -> bool:
+    if source.file("preprocessor_config.json"):
+        return True
+    path = source.file("processor_config.json")
+    return path is not None and b'"image_processor"' in path.read_bytes()
+
+
+def _configured(image_processor: Any, arguments: dict[str, Any]) -> Any:
+    """transformers ignores a misspelt name and takes a misspelt `False` as true."""
+    known, present = versions.image_settings(image_processor), image_processor.to_dict()
+    if unknown := arguments.keys() - known:
+        raise MMADError(
+            f"Unknown name in --model_args: {', '.join(sorted(unknown))}. mmad_hf takes "
+            "pretrained, peft, processor, revision, dtype, load_in_4bit, load_in_8bit, device, "
+            "device_map, attn_implementation, enable_thinking, trust_remote_code and cache_gib. "
+            f"This model's processor takes {', '.join(sorted(known))}."
+        )
+    try:
+        # The host leaves values such as size={"longest_edge":1024} as text.
+        parsed = {
+            name: json.loads(x)
+            if isinstance(x, str) and not isinstance(present.get(name), str)
+            else x
+            for name, x in arguments.items()
+        }
+        configured = image_processor.from_dict(present | parsed)
+        configured(images=[Image.new("RGB", (64, 64))])
+    except Exception as error:  # Which one depends on the setting.
+        raise MMADError(
+            f"The processor refuses a value in {arguments}: {first_line(error)}\n"
+            "Correct it in --model_args."
+        ) from error
+    return configured
