@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -76,6 +77,9 @@ class Boxes(Kind[BoxQuery, BoxRecord]):
 
     def prompt(self, item: BoxQuery, identity: Identity, context: Context) -> Prompt:
         return box_prompt(item, identity)
+
+    def columns(self, item: BoxQuery) -> dict[str, Any]:
+        return {name: getattr(item, name) for name in ("true_boxes", "size", "sent_size")}
 
     def truth(self, item: BoxQuery) -> str:
         return str(list(map(list, item.true_boxes)))

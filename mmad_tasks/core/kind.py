@@ -107,6 +107,10 @@ class Kind(ABC, Generic[I, R]):
     @abstractmethod
     def prompt(self, item: I, identity: Identity, context: Context) -> Prompt: ...
 
+    @abstractmethod
+    def columns(self, item: I) -> dict[str, Any]:
+        """What a row for training holds of the item, which is enough for its reward."""
+
     # Scoring
 
     @abstractmethod

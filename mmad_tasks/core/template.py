@@ -17,7 +17,7 @@ from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from mmad_tasks.core.identity import Identity
-from mmad_tasks.core.image_keys import category_of, source_of
+from mmad_tasks.core.image_keys import category_of, is_normal, source_of
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Picture, Prompt, Size, joined
 from mmad_tasks.errors import MMADError
@@ -63,12 +63,14 @@ def filled(template: str, item: Item, identity: Identity, context: Context, **te
     pictures = [Picture(item.image), Picture(item.image, protocol.expert)]
     pictures += map(Picture, item.references)
     query, expert, *references = _marks(len(pictures))
+    category = category_of(item.image)
     values = texts | {
         "query": None if protocol.blind else query,
         "expert": expert if protocol.expert else None,
         "references": _Marks(references),
         "source": source_of(item.image),
-        "category": category_of(item.image),
+        # In a root without category folders, the name in that place would be the answer.
+        "category": None if is_normal(f"{category}/") else category,
     }
     if not _names_in(template).keys().isdisjoint(("width", "height")):
         values["width"], values["height"] = (None, None) if protocol.blind else context.sent_size()

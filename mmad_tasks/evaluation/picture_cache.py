@@ -93,7 +93,7 @@ class PictureCache:
 
     def _start(self, picture: Picture) -> Future[Prepared]:
         if picture not in self._ready:
-            self._ready[picture] = self._threads.submit(self._prepare, picture)
+            self._ready[picture] = self._threads.submit(self.prepare, picture)
         return self._ready[picture]
 
     def _read(self, picture: Picture) -> bytes:
@@ -102,7 +102,8 @@ class PictureCache:
         self.contents[picture] = hashlib.sha256(content).hexdigest() + marks
         return content
 
-    def _prepare(self, picture: Picture) -> Prepared:
+    def prepare(self, picture: Picture) -> Prepared:
+        """On the calling thread, and without keeping it."""
         content = self._read(picture)
         with images.opened(content, picture.key) as original:
             size = picture.size or original.size

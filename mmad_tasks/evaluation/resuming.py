@@ -132,7 +132,7 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
 
 
 def _say_what_is_kept(storage: Storage) -> None:
-    if not storage.folder:
+    if not storage.folder and storage.resume is None:
         log.info("No --output_path: nothing will be kept, and an interrupted run will start over.")
     elif storage.weights == "in memory":
         log.info("The model's weights are in memory and may change, so this run cannot resume.")

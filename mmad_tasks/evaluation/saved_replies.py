@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -34,6 +35,8 @@ class Storage:
     stamp: str = ""  # The start of its files' names.
     cache: Path | None = None
     weights: Weights = "hidden"
+    # The caller's word on whether its model is still that of the last attempt, if it gave one.
+    resume: bool | None = None
     writes: bool = field(default_factory=is_first_rank)
 
 
@@ -62,9 +65,14 @@ class SavedReplies:
 
     def unfinished(self, requests: list[Request]) -> list[SavedFile]:
         """What earlier attempts left in the output folder, the newest first."""
+        if self.storage.resume is False:
+            return []
         paths = self.path.parent.glob(f"{UNFINISHED}*.jsonl") if self.path else ()
         newest_first = sorted(paths, key=lambda path: -path.stat().st_mtime_ns)
-        return [self._read(path, requests) for path in newest_first]
+        files = (self._read(path, requests) for path in newest_first)
+        if self.storage.resume:  # Earlier attempts may have had other weights.
+            return list(islice((file for file in files if file.replies), 1))
+        return list(files)
 
     def cached(self, requests: list[Request]) -> dict[Request, Saved]:
         if not self._cache or not self._cache.is_file():

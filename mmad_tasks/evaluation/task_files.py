@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from more_itertools import always_iterable
 
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.template import shows
-from mmad_tasks.dataset.json_files import naming, validated
+from mmad_tasks.dataset.json_files import naming, read_text, validated
 from mmad_tasks.errors import MMADError
 from mmad_tasks.kinds import kind_of
 
@@ -19,6 +20,9 @@ TASK_FOLDER = next(
     path for base in (_PACKAGE, _PACKAGE.parent) if (path := base / "yaml_tasks").is_dir()
 )
 TEMPLATE = TASK_FOLDER / "_template_yaml"
+_MAX_BYTES = 1_000_000
+
+Folders = Path | str | list[Path | str] | None
 
 # The keys that a task file may set. Any other would be ignored, and the score mislabelled.
 _HONOURED = (
@@ -42,12 +46,47 @@ _INSTEAD = {
 }
 
 
-def protocol_of(task: str) -> Protocol:
-    """The protocol of one of the tasks that we ship."""
-    paths = {path.stem: path for path in sorted(TASK_FOLDER.glob("*.yaml"))}
-    if task not in paths:
-        raise MMADError(f"There is no task {task!r}. Choose from {', '.join(paths)}.")
-    return parse_protocol(task, yaml.safe_load(paths[task].read_text()).get("protocol"))
+def protocol_of(task: str, include_path: Folders = None) -> Protocol:
+    config = config_of(task, include_path)
+    check_keys(config, _read(TEMPLATE))
+    return parse_protocol(task, config.get("protocol"))
+
+
+def config_of(task: str, include_path: Folders = None) -> dict[str, Any]:
+    """A task's file, as the host finds it. One in `include_path` takes the place of ours."""
+    given = [include_path] if isinstance(include_path, str | Path) else include_path or []
+    folders = [TASK_FOLDER, *(Path(folder).expanduser() for folder in given)]
+    problems = [f"{folder} is not a folder." for folder in folders if not folder.is_dir()]
+    configs = {}
+    for path in (path for folder in folders for path in sorted(folder.rglob("*.yaml"))):
+        try:
+            config = _read(path)
+        except (MMADError, yaml.YAMLError, RecursionError) as error:
+            problems.append(f"{path} cannot be read: {error}")
+            continue
+        if str(config.get("class")).endswith(".MMADTask"):
+            configs[str(config.get("task"))] = config
+    if task not in configs:
+        choice = f"There is no task {task!r}. Choose from {', '.join(configs)}."
+        raise MMADError("\n".join([choice, *problems]))
+    return configs[task]
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads the host's `!function` as a name, and imports nothing."""
+
+
+_Loader.add_constructor("!function", lambda _, node: node.value)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    own = yaml.load(read_text(path, _MAX_BYTES), _Loader)
+    config: dict[str, Any] = {}
+    if not isinstance(own, dict):
+        return config
+    for name in reversed(list(always_iterable(own.pop("include", None)))):
+        config |= _read(path.parent / str(name))
+    return config | own
 
 
 def parse_protocol(task: str, block: Any) -> Protocol:

@@ -30,14 +30,7 @@ def evaluate_ours(call: HostCall) -> Any:
     for task in call.tasks:
         _refuse_flags(task, call.options)
         task.selection = {}
-    backend = call.given.get("model", call.lm)
-    model = description.describe(call.lm, backend, call.given.get("model_args") or "")
-    storage = Storage(
-        folder=call.output_folder,
-        stamp=call.given.get("datetime_str", ""),
-        cache=call.cache_folder,
-        weights=description.weights_of(call.lm, model, is_object=backend is call.lm),
-    )
+    model, storage = call.tasks[0].caller or _from_host(call)
     outcomes: dict[str, flow.Outcome] = {}
 
     def answer(instances: list[Instance]) -> list[GenerationResult]:
@@ -50,12 +43,24 @@ def evaluate_ours(call: HostCall) -> Any:
 
     results = call.proceed(answer)
     if results is not None:  # As it is on every rank but the first.
-        add_results(results, outcomes, resumable=storage.weights != "in memory")
+        resumable = storage.weights != "in memory" and storage.resume is None
+        add_results(results, outcomes, resumable)
         names = _as_typed(list(outcomes), call)
         texts = [results["mmad"][name]["summary"] for name in names]
         texts += [overview([outcomes[name].run for name in names])] if len(names) > 1 else []
         print_last(results, "".join(f"\n{text}\n" for text in texts))
     return results
+
+
+def _from_host(call: HostCall) -> tuple[Model, Storage]:
+    backend = call.given.get("model", call.lm)
+    model = description.describe(call.lm, backend, call.given.get("model_args") or "")
+    return model, Storage(
+        folder=call.output_folder,
+        stamp=call.given.get("datetime_str", ""),
+        cache=call.cache_folder,
+        weights=description.weights_of(call.lm, model, is_object=backend is call.lm),
+    )
 
 
 def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo:

@@ -7,9 +7,11 @@ from lmms_eval import utils
 from lmms_eval.api.instance import Instance
 from lmms_eval.api.task import ConfigurableTask
 
+from mmad_tasks.core.identity import Model
 from mmad_tasks.core.settings import read_settings
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.plan import Plan
+from mmad_tasks.evaluation.saved_replies import Storage
 from mmad_tasks.evaluation.task_files import TEMPLATE, check_keys, parse_protocol
 from mmad_tasks.runs.run import Run
 from mmad_tasks.workarounds.call_stack import clear_errors
@@ -51,6 +53,7 @@ class MMADTask(ConfigurableTask):
         self.plan = Plan(protocol, read_settings())
         self.selection: dict[str, Any] | None = None  # Its limit and offset, once it is evaluated.
         self.run: Run | None = None
+        self.caller: tuple[Model, Storage] | None = None  # What `mmad_tasks.evaluate` was told.
         super().__init__(config=config)
 
     def set_config(self, key: str, value: Any, update: bool = False) -> None:

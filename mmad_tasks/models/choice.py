@@ -8,6 +8,8 @@ from mmad_tasks.workarounds.back_ends import backend_name
 
 
 def asker_for(lm: Any) -> Asker:
+    if isinstance(own := getattr(lm, "asker", None), Asker):  # As a function's back end has.
+        return own
     if backend_name(lm) == "mmad_tasks.models.local.model":
         from mmad_tasks.models.local.asker import LocalAsker  # Its imports take seconds.
 

@@ -1,23 +1,31 @@
-"""A request in the forms that the host's back ends take."""
+"""A request in the forms that back ends, functions and trainers take."""
 
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
 
-from mmad_tasks.core.request import Picture, Request
+from mmad_tasks.core.request import Picture, Prompt, Request
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.workarounds.encoded_images import saving_quickly
 
 
-def host_messages(request: Request, pictures: PictureCache) -> list[dict[str, Any]]:
+def chat_form(
+    prompt: Prompt, system: str | None, image: Callable[[Picture], dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """`image` gives what an image's part holds beside its type."""
     content = [
         {"type": "text", "text": part}
         if isinstance(part, str)
-        else {"type": "image", "url": _image(part, pictures)}
-        for part in request.prompt
+        else {"type": "image", **image(part)}
+        for part in prompt
     ]
-    system = {"role": "system", "content": [{"type": "text", "text": request.system}]}
-    return [system] * bool(request.system) + [{"role": "user", "content": content}]
+    first = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
+    return [*first, {"role": "user", "content": content}]
+
+
+def host_messages(request: Request, pictures: PictureCache) -> list[dict[str, Any]]:
+    return chat_form(request.prompt, request.system, lambda x: {"url": _image(x, pictures)})
 
 
 def images_of(request: Request, pictures: PictureCache) -> list[Image.Image]:

@@ -84,6 +84,10 @@ class Questions(Kind[Question, QuestionRecord]):
     def prompt(self, item: Question, identity: Identity, context: Context) -> Prompt:
         return question_prompt(item, identity, context)
 
+    def columns(self, item: Question) -> dict[str, Any]:
+        shown = {"question": item.text, "options": list(item.options.values())}
+        return {"subtask": item.subtask, **shown, "answer": item.answer}
+
     def truth(self, item: Question) -> str:
         return item.answer
 

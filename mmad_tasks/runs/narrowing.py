@@ -6,7 +6,16 @@ from pathlib import Path
 
 from mmad_tasks.dataset.image_lists import FORM, ImageList, kept, split_name
 from mmad_tasks.errors import MMADError, log
+from mmad_tasks.runs import run_reading
 from mmad_tasks.runs.run import Run
+
+
+def read_run(
+    path: Path | str, only: Path | str | None = None, exclude: Path | str | None = None
+) -> Run:
+    """The one run at a path, scored afresh as by `mmad score`, with its --only and --exclude."""
+    run = run_reading.read_run(Path(path).expanduser())
+    return narrowed([run], *(Path(x).expanduser() if x else None for x in (only, exclude)))[0]
 
 
 def narrowed(runs: Sequence[Run], only: Path | None, exclude: Path | None) -> list[Run]:

@@ -47,8 +47,15 @@ class HostCall:
             cli_args.model_args = secrets.redact(cli_args.model_args)  # The host prints them last.
         names = {task.config.task for task in self.tasks}
         router = _Router(names, answer, self.options.get("response_cache"))
-        with _limit_for_each(self.all_tasks, self.options.get("limit")) as (limit, counts):
-            results = self._evaluate(**self.options | {"response_cache": router, "limit": limit})
+        # The host ends by deleting the back end's model, even if the object is the caller's.
+        kept = dict(vars(self.lm)) if self.given.get("model", self.lm) is self.lm else {}
+        try:
+            with _limit_for_each(self.all_tasks, self.options.get("limit")) as (limit, counts):
+                results = self._evaluate(
+                    **self.options | {"response_cache": router, "limit": limit}
+                )
+        finally:
+            vars(self.lm).update(kept | vars(self.lm))
         for name in counts if results else ():
             results["n-samples"][name]["effective"] = counts[name]
         if results is not None and self.output_folder:

@@ -1,0 +1,60 @@
+"""Rewards for TRL's GRPOTrainer on the rows of `load_dataset`. They score as a run does."""
+
+import string
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mmad_tasks.boxes.formats import FORMATS
+from mmad_tasks.boxes.query import BoxQuery, score_boxes
+from mmad_tasks.core.request import Response
+from mmad_tasks.errors import MMADError
+from mmad_tasks.questions.matching import read_option
+
+Completion = str | list[dict[str, Any]]  # Text, or turns in chat form.
+
+
+def choice_reward(
+    completions: Sequence[Completion],
+    options: Sequence[Sequence[str]],
+    answer: Sequence[str],
+    **other_columns: Any,
+) -> list[float]:
+    """1.0 for each completion that chooses its row's answer, and 0.0 for any other."""
+    rewards = []
+    for completion, texts, right in zip(completions, options, answer, strict=True):
+        lettered = dict(zip(string.ascii_uppercase, texts, strict=False))
+        rewards.append(float(read_option(_text(completion), lettered).letter == right))
+    return rewards
+
+
+def box_reward(box_format: str) -> Callable[..., list[float]]:
+    """A reward that gives each completion its mask IoU, with boxes read in this format."""
+    if (box_format := str(box_format)) not in FORMATS:
+        raise MMADError(f"{box_format!r} is no box format. Choose from {', '.join(FORMATS)}.")
+
+    def box_reward(
+        completions: Sequence[Completion],
+        true_boxes: Sequence[Any],
+        size: Sequence[Any],
+        sent_size: Sequence[Any],
+        **other_columns: Any,
+    ) -> list[float]:
+        queries = (
+            BoxQuery(image="", true_boxes=tuple(boxes), size=tuple(original), sent_size=tuple(sent))
+            for boxes, original, sent in zip(true_boxes, size, sent_size, strict=True)
+        )
+        return [
+            score_boxes(query, Response(reply=_text(completion)), box_format).iou
+            for query, completion in zip(queries, completions, strict=True)
+        ]
+
+    return box_reward
+
+
+def _text(completion: Completion) -> str:
+    """Of a conversation with tools, the model's last turn."""
+    if isinstance(completion, str):
+        return completion
+    turns = [turn for turn in completion if turn.get("role", "assistant") == "assistant"]
+    content = (turns[-1].get("content") if turns else None) or ""
+    return content if isinstance(content, str) else "".join(x.get("text") or "" for x in content)
