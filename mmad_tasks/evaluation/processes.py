@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+_STOPPING = b"\nmmad: Stopping once the replies under way are saved. Repeat to stop at once.\n"
+
 
 def is_first_rank() -> bool:
     return int(os.environ.get("RANK", 0)) == 0
@@ -33,7 +35,7 @@ def holding_signals() -> Iterator[list[int]]:
         else:
             caught.append(number)
             # Not through the log, whose stream the signal may have interrupted.
-            os.write(2, b"\nmmad: Stopping once the replies under way are saved.\n")
+            os.write(2, _STOPPING)
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):

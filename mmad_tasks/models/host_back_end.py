@@ -1,7 +1,6 @@
 """Asking one of the host's back ends. They answer only whole lists, so we ask in rounds."""
 
 import copy
-import itertools
 from time import monotonic
 from typing import Any
 
@@ -28,7 +27,6 @@ class HostBackEnd(Asker):
         self.asks_again = back_ends.allows_many_calls(lm)
         self._pace = Pace(self.width)
         self._seen_size = size_finder(getattr(lm, "processor", None))
-        self._numbers = itertools.count()
 
     def check(self, images: int) -> None:
         notice_if_unreviewed(self.lm)
@@ -67,7 +65,7 @@ class HostBackEnd(Asker):
         return requests
 
     def _instance(self, request: Request, pictures: PictureCache) -> Instance:
-        number = next(self._numbers)
+        number = int(request.key[:12], 16)  # Some back ends keep replies under it, across runs.
         generation = copy.deepcopy(request.generation)  # Back ends change it.
         middle = (
             (lambda _: host_messages(request, pictures), generation)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mmad_tasks.core.digest import digest
 from mmad_tasks.core.writing import write_whole
 from mmad_tasks.runs.run import Run
 
@@ -16,7 +17,10 @@ UNFINISHED = "unfinished_"  # The start of the name of a run's saved replies.
 
 def header(run: Run) -> dict[str, Any]:
     counted = {"mmad_format": FORMAT, "records": len(run.records)}
-    return counted | {"signature": run.info.signature} | asdict(run.info)
+    fields = asdict(run.info)
+    # An object's attribute may hold a key under any name.
+    fields["model"]["attributes"] = {x: digest(y) for x, y in run.info.model.attributes.items()}
+    return counted | {"signature": run.info.signature} | fields
 
 
 def write_run(run: Run, folder: Path, stamp: str) -> Path:

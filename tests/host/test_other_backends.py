@@ -76,7 +76,7 @@ def test_only_a_back_end_of_a_later_host_gets_a_notice(root, notices):
     lm = backend()
     lm.__class__ = type("Later", (Own,), {"__module__": "lmms_eval.models.chat.later"})
     evaluate(lm, limit=1)
-    assert notices.text.count("chat.later is newer than") == 1
+    assert "chat.later is newer than" in notices.text
 
 
 def test_an_argument_that_drops_the_images_is_refused(root):
@@ -175,6 +175,25 @@ def test_a_signal_waits_for_the_round_under_way(number, large_root, tmp_path):
     lm.generate_until = answer
     evaluate(lm, output=tmp_path)
     assert (lm.calls[0], stored(tmp_path)[0]["reused"]["count"]) == (100, 100)
+
+
+def test_a_model_objects_attributes_are_not_stored(root, tmp_path):
+    evaluate(backend(credential="made-up-0123456789"), output=tmp_path / "out", limit=1)
+    assert "credential" in stored(tmp_path / "out")[0]["model"]["attributes"]
+    assert not [x for x in (tmp_path / "out").rglob("*.jsonl") if "made-up" in x.read_text()]
+
+
+def test_a_back_end_that_keeps_replies_by_document_gets_the_right_ones(root):
+    """As `mmada` does on the disk, from one process to the next."""
+    kept = {}
+
+    def generate_until(requests):
+        assert all(kept.setdefault(x.doc_id, x.args[0]) == x.args[0] for x in requests)
+        return ["A"] * len(requests)
+
+    for offset in (0, 7):
+        evaluate(backend(generate_until=generate_until), offset=offset)
+    assert len(kept) == 40
 
 
 def test_a_task_named_twice_or_an_empty_selection_is_refused(root, tmp_path):

@@ -53,7 +53,7 @@ def test_failed_requests_give_results_and_a_failing_status_but_no_key(server, ro
     ]
     status, printed = run("lmms_eval", *arguments, "--output_path", "out", cwd=tmp_path)
     assert (status, "5 requests failed" in printed) == (1, True)
-    assert printed.splitlines()[-3].startswith("Signature: task:mmad|")  # Ours comes last.
+    assert printed.split("\n\n")[-2].endswith("only the failed requests.")  # Ours comes last.
     texts = [path.read_text() for path in (tmp_path / "out").rglob("*.json*")]
     assert len(texts) == 4  # Results, samples, records and the saved replies.
     assert not [text for text in (printed, *texts) if KEY[:12] in text]
