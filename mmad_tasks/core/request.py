@@ -10,6 +10,14 @@ from mmad_tasks.core.reply_text import has_reasoning
 
 Size = tuple[int, int]  # Width, height.
 Generation = dict[str, Any]  # lmms-eval's generation settings, such as max_new_tokens.
+# Not in the tasks' template, so that whatever a task's file sets is known to be the user's.
+DEFAULT_GENERATION: Generation = {
+    "max_new_tokens": 2048,
+    "reasoning_limit": 32768,  # For a reply that reasons, unless the user sets max_new_tokens.
+    "temperature": 0,
+    "do_sample": False,
+    "until": [],  # The host's default would cut a reply at its first blank line.
+}
 NO_TEMPERATURE = {"temperature": None, "do_sample": True}  # The server samples as it sees fit.
 
 
@@ -58,6 +66,7 @@ class Request:
     prompt: Prompt = field(compare=False)
     generation: Generation = field(compare=False)
     system: str = field(default="", compare=False)  # The system message, if there is one.
+    followed: bool = field(default=False, compare=False)  # By requests made from its reply.
     # Replaces `limit` once a reply is seen to be reasoning. It is taken out of `generation`.
     reasoning_limit: int = 0
     # What is asked. The token limits stand apart, since a reply may hold under others.

@@ -96,7 +96,8 @@ class Plan:
         parts = self.prompt(item, identity, earlier)
         prompt = tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
         system = identity.protocol.system if identity.system_turn else None
-        return Request(identity.task, item, prompt, plain(identity.generation), system or "")
+        generation, followed = plain(identity.generation), identity.protocol.history
+        return Request(identity.task, item, prompt, generation, system or "", followed)
 
     def prompt(
         self, item: Item, identity: Identity, earlier: Sequence[tuple[Item, str]] = ()

@@ -35,7 +35,8 @@ def evaluate_ours(call: HostCall) -> Any:
 
     def answer(instances: list[Instance]) -> list[GenerationResult]:
         """The host calls this once it has applied --limit, and has started its processes."""
-        asker = across_ranks(asker_for(call.lm))
+        given = {name for task in call.tasks for name in task.given}
+        asker = across_ranks(asker_for(call.lm, model.arguments, given))
         tasks = [(task.plan, _described(task, model, asker, call)) for task in call.tasks]
         for task, outcome in zip(call.tasks, flow.evaluate(tasks, asker, storage), strict=True):
             outcomes[task.config.task], task.run = outcome, outcome.run

@@ -8,6 +8,7 @@ from lmms_eval.api.instance import Instance
 from lmms_eval.api.task import ConfigurableTask
 
 from mmad_tasks.core.identity import Model
+from mmad_tasks.core.request import DEFAULT_GENERATION
 from mmad_tasks.core.settings import read_settings
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.plan import Plan
@@ -38,14 +39,13 @@ class MMADTask(ConfigurableTask):
 
         # A user's task file cannot know where the template is installed, so it is applied here.
         template = utils.load_yaml_config(str(TEMPLATE))
+        template["generation_kwargs"] = DEFAULT_GENERATION
         check_keys(config, template)
         merged = {
             name: template[name] | (config.get(name) or {})
             for name in ("generation_kwargs", "metadata")
         }
-        self.given = set(
-            config.get("generation_kwargs") or ()
-        )  # The settings that are no defaults.
+        self.given = set(config.get("generation_kwargs") or {})  # Those that are no defaults.
         config = template | config | merged | {"metric_list": []}
         del config["class"]
 

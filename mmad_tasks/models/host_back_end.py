@@ -14,7 +14,7 @@ from mmad_tasks.models import ranks
 from mmad_tasks.models.messages import host_messages, images_of
 from mmad_tasks.models.pace import Pace
 from mmad_tasks.models.seen_size import size_finder
-from mmad_tasks.workarounds import back_ends
+from mmad_tasks.workarounds import back_ends, usage
 from mmad_tasks.workarounds.reviewed import notice_if_unreviewed
 
 
@@ -39,7 +39,7 @@ class HostBackEnd(Asker):
         return self._seen_size(size)
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
-        with back_ends.adjusted(self.lm), back_ends.short_usage_history() as fold_usage:
+        with back_ends.adjusted(self.lm), usage.short_history() as fold_usage:
             while True:
                 requests = self._take(queue)
                 asked = ranks.padded(requests) if back_ends.needs_equal_calls(self.lm) else requests

@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from lmms_eval.api import instance
-from lmms_eval.models.model_utils import gen_metrics, usage_metrics
+from lmms_eval.models.model_utils import gen_metrics
 from loguru import logger
 from PIL import ImageFile
 from tqdm import tqdm
@@ -18,11 +18,10 @@ from tqdm import tqdm
 from mmad_tasks.core.reply_text import is_failure
 from mmad_tasks.core.request import Generation, Request, Response
 from mmad_tasks.core.responses import failure, storable
-from mmad_tasks.errors import MMADError, notice_once
-from mmad_tasks.workarounds import openai_faults
+from mmad_tasks.errors import MMADError
+from mmad_tasks.workarounds import usage
 
 NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."
-OVER_BUDGET = "[LMMS_EVAL_BUDGET_EXCEEDED]"
 
 # Back ends are named by their module under lmms_eval.models. A subclass may not share the fault.
 # These keep only a request's first image, without an error.
@@ -56,8 +55,8 @@ _NO_SYSTEM_TURN = {
 }
 # These overwrite it if they were given a system_prompt.
 _OWN_SYSTEM_TURN = {"chat.async_openai", "chat.huggingface"}
-# These start and stop a server in every call.
-_ONE_CALL = {"simple.llava_sglang", "simple.srt_api"}
+# These start and stop a server, or an event loop, in every call.
+_ONE_CALL = {"simple.llava_sglang", "simple.srt_api", "chat.async_openai"}
 # These count a batch's padding as output tokens.
 _COUNT_PADDING = {"chat.huggingface", "chat.qwen2_5_vl", "chat.qwen3_vl", "chat.qwen3_5"}
 _GEMINI_OUT_OF_TOKENS = re.compile(r"\[SAFETY_BLOCKED:finish_reason=(2\b|\S*MAX_TOKENS)")
@@ -102,7 +101,7 @@ def width(lm: Any) -> int:
 
 def allows_many_calls(lm: Any) -> bool:
     # With MCP tools, a call ends by deleting the folder that the next one needs.
-    return backend_name(lm) not in _ONE_CALL and not getattr(lm, "mcp_client", None)
+    return not (_lineage(lm) & _ONE_CALL or getattr(lm, "mcp_client", None))
 
 
 def needs_equal_calls(lm: Any) -> bool:
@@ -112,12 +111,9 @@ def needs_equal_calls(lm: Any) -> bool:
 
 
 def generation_in_effect(lm: Any, asked: Generation) -> Generation:
-    effect = dict(asked)
+    effect = {name: value for name, value in asked.items() if name != "reasoning_limit"}
     if _is_vllm(lm):
         effect["max_new_tokens"] = max(asked["max_new_tokens"], lm.max_new_tokens)
-    if openai_faults.sends_no_temperature(lm, asked["temperature"]):
-        effect |= {"temperature": None, "do_sample": True}
-        notice_once(f"{lm.model_version} accepts no temperature, so its replies are sampled.")
     return effect
 
 
@@ -135,38 +131,15 @@ def adjusted(lm: Any) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def short_usage_history() -> Iterator[Any]:
-    """The host adds up all earlier requests after each reply, which takes minutes in a full run.
-
-    Yields a function that folds the history into one entry, so that --max_tokens still works.
-    """
-    history, aside = usage_metrics._USAGE_HISTORY, []
-    counts = ("input_tokens", "output_tokens", "reasoning_tokens")
-    total = dict.fromkeys(counts, 0)
-
-    def fold() -> None:
-        recent = [entry for entry in history if entry is not total]
-        aside.extend(recent)
-        total.update({name: total[name] + sum(entry[name] for entry in recent) for name in counts})
-        history[:] = [total]
-
-    try:
-        yield fold
-    finally:
-        fold()
-        history[:] = aside
-
-
 def ask(lm: Any, instances: list[Any], requests: list[Request]) -> list[Response]:
     """One call of the back end. `instances` are the requests in the host's form."""
-    if usage_metrics.is_budget_exceeded():
-        return [failure(OVER_BUDGET)] * len(requests)
+    if usage.is_over_budget():
+        return [failure(usage.OVER_BUDGET)] * len(requests)
     name = backend_name(lm)
     settings = [generation_in_effect(lm, request.generation) for request in requests]
     # Back ends look a request's document up, only to hand it to the request's own functions.
     documents: Any = {x.task_name: {"test": defaultdict(dict)} for x in instances}
-    with patch.object(lm, "task_dict", documents), openai_faults.corrected(lm, settings[0]):
+    with patch.object(lm, "task_dict", documents):
         if name == "simple.claude":
             outputs = [_ask_claude(lm, each) for each in instances]
         else:
@@ -192,8 +165,6 @@ def _response(lm: Any, output: Any, limit: int) -> Response:
     response = Response(reply=text, **asdict(counts) if counts else {})
     if _GEMINI_OUT_OF_TOKENS.match(text):
         return replace(response, reply="", cut_off=True)
-    if text.endswith(openai_faults.CUT_OFF_MARK):
-        return replace(response, reply=text.removesuffix(openai_faults.CUT_OFF_MARK), cut_off=True)
     if is_failure(text):
         return failure(text)
     # This comes first, since a server gives no text for reasoning that did not finish.
@@ -218,8 +189,12 @@ def _tokens_used(lm: Any, text: str | None, counts: Any) -> float:
     return 1.02 * len(tokenizer.tokenize(text))  # type: ignore[union-attr]
 
 
+def _lineage(lm: Any) -> set[str]:
+    return {cls.__module__.removeprefix("lmms_eval.models.") for cls in type(lm).__mro__}
+
+
 def _is_vllm(lm: Any) -> bool:
-    return "simple.vllm" in openai_faults.lineage(lm)
+    return "simple.vllm" in _lineage(lm)
 
 
 def _passing_bar(*args: Any, **options: Any) -> tqdm:

@@ -25,6 +25,7 @@ NEEDED = {
     "lmms_eval.models.model_utils.gen_metrics": (),
     "lmms_eval.models.model_utils.usage_metrics:_USAGE_HISTORY": (),
     "lmms_eval.models.model_utils.usage_metrics:is_budget_exceeded": (),
+    "lmms_eval.models.model_utils.usage_metrics:log_usage": ("input_tokens", "output_tokens"),
     "lmms_eval.tasks:TaskManager.initialize_tasks": ("include_path", "include_defaults"),
     "lmms_eval.utils:load_yaml_config": (),
     "lmms_eval.utils:make_table": (),

@@ -83,25 +83,6 @@ def test_a_cut_off_reply_is_no_guess_and_no_failure(server, root, tmp_path, caps
 
 
 @pytest.mark.parametrize(
-    ("name", "greedy"),
-    [("qwen-grpo1", True), ("me/llava-o1", True), ("run_o3/qwen", True), ("o3-mini", False)],
-)
-@pytest.mark.parametrize("simple", [False, True])
-def test_only_real_reasoning_apis_are_sampled_and_never_silently(
-    name, greedy, simple, server, root, notices
-):
-    evaluate(server, name=name, limit=1, force_simple=simple)
-    body = server.requests[0].body
-    assert (body["model"], body.get("temperature")) == (name, 0 if greedy else None)
-    assert ("sampled" in notices.text) != greedy
-
-
-def test_a_reasoning_api_under_another_name_is_declared_by_its_temperature(server, root):
-    evaluate(server, name="prod-o3", limit=1, gen_kwargs="temperature=1")
-    assert not {"temperature", "max_tokens"} & set(server.requests[0].body)
-
-
-@pytest.mark.parametrize(
     "backend", [{}, {"force_simple": True}, {"backend": "async_openai"}], ids=str
 )
 def test_the_servers_finish_reason_counts_below_our_limit(backend, server, root, tmp_path):

@@ -67,8 +67,8 @@ def test_the_model_gets_the_template_and_the_records_keep_it(run, server, root, 
 def test_a_back_end_without_a_system_turn_gets_the_text_first(run, server, tmp_path, monkeypatch):
     from mmad_tasks.models import choice
 
-    def simple(lm):
-        asker = choice.asker_for(lm)
+    def simple(*arguments):
+        asker = choice.asker_for(*arguments)
         asker.takes_system = asker.interleaves = False
         return asker
 

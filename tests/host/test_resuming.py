@@ -171,8 +171,8 @@ def test_requests_that_always_fail_do_not_hide_those_after_them(server, large_ro
     same = {"output": tmp_path, "extra": ",num_concurrent=1"}
     asked(server, knows_the_answer, extra=same["extra"])
     doomed, working = {request.question for request in server.requests[30:286]}, 330
-    asked(server, model, **same)
-    assert sum(bool(record["failure"]) for record in stored(tmp_path)[1]) > 500
+    with pytest.raises(MMADError, match="An outage"):
+        asked(server, model, **same)
     working = 10_000
     asked(server, model, **same)
     assert {record["text"] for record in stored(tmp_path)[1] if not record["correct"]} == doomed

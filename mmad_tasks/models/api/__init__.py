@@ -1,0 +1,1 @@
+"""Asking an OpenAI-style server. `asker.py` is the place to start."""

@@ -1,0 +1,123 @@
+"""From generation settings to a request's parameters, and what a server's refusals teach."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mmad_tasks.core.request import NO_TEMPERATURE, Generation
+from mmad_tasks.errors import MMADError
+from mmad_tasks.models.api.trouble import Trouble
+
+LIMITS = ("max_tokens", "max_completion_tokens")
+CACHE_MARKS = "cache marks"
+_NOT_PARAMETERS = ("max_new_tokens", "reasoning_limit", "do_sample", "until", "extra_body")
+_ABOUT_CACHE = re.compile(r"prompt_cache|cache_control")
+_TOO_LONG = re.compile(
+    r"context (?:length|window|size|limit)|max_model_len|maximum (?:model )?length"
+    r"|max_(?:new_|completion_|output_)?tokens.*"
+    r"(?:too large|range|at most|less than|exceed|[<>]=? ?\d)",
+    re.IGNORECASE | re.DOTALL,
+)
+_MOST = re.compile(
+    r"(?:length (?:is|of)|at most|equal to|[<>]=?|\[1,|max_model_len\S*=)\W{0,3}(\d+)"
+)
+_PROMPT = re.compile(r"(\d+) (?:tokens )?(?:in the messages|input tokens|from the input)")
+_STEP = 64  # A lowered limit is a multiple of this, which leaves room for longer prompts.
+
+
+def parameters(generation: Generation, given: Collection[str]) -> dict[str, Any]:
+    """All but the token limit. `given` names the settings that are not our defaults."""
+    settings = {name: _value(name, value) for name, value in generation.items()}
+    sent = {name: value for name, value in settings.items() if name not in _NOT_PARAMETERS}
+    if not isinstance(extra := settings.get("extra_body", {}), dict):
+        raise MMADError("In --gen_kwargs, extra_body must be a JSON object.")
+    sent |= extra
+    if settings.get("until"):
+        sent.setdefault("stop", settings["until"])
+    if settings.get("do_sample") and not settings.get("temperature") and "temperature" not in given:
+        sent.pop("temperature", None)
+    if sent.get("num_beams") == 1:  # As on every server, though few know the name.
+        del sent["num_beams"]
+    if sent.get("n", 1) != 1 or sent.get("stream") or sent.keys() & {"model", "messages"}:
+        raise MMADError("Remove n, stream, model and messages from --gen_kwargs.")
+    return {name: value for name, value in sent.items() if value is not None}
+
+
+def _value(name: str, value: Any) -> Any:
+    """The host leaves JSON and None as text, and reads -1 as -1.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, str) and value.strip("'").startswith(("{", "[")):
+        try:
+            return json.loads(value.strip("'"))
+        except ValueError:
+            raise MMADError(f"In --gen_kwargs, {name} is not valid JSON: {value}") from None
+    return None if value in ("None", "null") else value
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How this server's requests depart from the usual ones."""
+
+    refused: frozenset[str] = frozenset()
+    most_tokens: dict[int, int] = field(default_factory=dict)  # By a request's count of images.
+
+    def __or__(self, other: "Dialect") -> "Dialect":
+        lower = {n: min(x, self.most_tokens.get(n, x)) for n, x in other.most_tokens.items()}
+        return Dialect(self.refused | other.refused, self.most_tokens | lower)
+
+    def spoken(self, wanted: dict[str, Any], limit: int, images: int) -> dict[str, Any]:
+        sent = {name: value for name, value in wanted.items() if name not in self.refused}
+        if not wanted.keys() & set(LIMITS):
+            name = LIMITS["max_tokens" in self.refused]
+            sent[name] = min(limit, self.most_tokens.get(images, limit))
+        return sent
+
+    def in_effect(self, generation: Generation, wanted: dict[str, Any]) -> Generation:
+        effect = dict(generation)
+        if "temperature" in self.refused or "temperature" not in wanted:
+            effect |= NO_TEMPERATURE
+        else:
+            effect["do_sample"] = bool(wanted["temperature"])
+        if wanted.keys() & set(LIMITS):
+            effect.pop("reasoning_limit", None)
+            return effect | {"max_new_tokens": limit_in(wanted)}
+        for name in effect.keys() & {"max_new_tokens", "reasoning_limit"}:
+            effect[name] = min([effect[name], *self.most_tokens.values()])
+        return effect
+
+    def after(self, trouble: Trouble, sent: dict[str, Any], marked: bool, images: int) -> "Dialect":
+        """The dialect to try next, which is this one if the refusal teaches nothing."""
+        name = blamed(trouble, sent)
+        if marked and _ABOUT_CACHE.search(f"{trouble.parameter} {trouble.message}"):
+            return replace(self, refused=self.refused | {CACHE_MARKS})
+        if _TOO_LONG.search(trouble.message):
+            lower = _lowered(limit_in(sent), trouble.message)
+            return self | Dialect(most_tokens={images: lower}) if lower > 0 else self
+        if name in ("temperature", "max_tokens"):
+            return replace(self, refused=self.refused | {name})
+        return self
+
+
+def limit_in(sent: dict[str, Any]) -> int:
+    return next(sent[name] for name in LIMITS if name in sent)
+
+
+def blamed(trouble: Trouble, sent: Collection[str]) -> str | None:
+    """The parameter that a refusal names, or else the first that its message does."""
+    if trouble.parameter in sent:
+        return trouble.parameter
+    names = "|".join(re.escape(name) for name in sent if len(name) > 1)
+    match = re.search(rf"\b(?:{names})\b", trouble.message, re.IGNORECASE)
+    return match[0].lower() if match else None
+
+
+def _lowered(limit: int, message: str) -> int:
+    """To the room that the message states, and by a quarter at least, since it may state none."""
+    most, prompt = _MOST.search(message), _PROMPT.search(message)
+    room = int(most[1]) - (int(prompt[1]) if prompt else 0) if most else limit
+    exact = room < limit - 1 and "at least" not in message
+    lower = room if exact else min(room, limit * 3 // 4)
+    return lower // _STEP * _STEP or (lower if exact else 0)
