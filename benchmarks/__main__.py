@@ -6,13 +6,14 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import api_client, functions, lite_error, local_model
+from benchmarks import api_client, functions, lite_error, local_model, many_runs
 
 PARTS = {
     "local": local_model.headline,
     "api": api_client.headline,
     "paths": api_client.other_paths,
     "full": api_client.full_size,
+    "runs": many_runs.measure,
     "functions": functions.measure,
     "lite": lite_error.measure,
 }

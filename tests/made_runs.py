@@ -1,5 +1,6 @@
 """Invented runs, from a few images to the benchmark's full size, and their files in each format."""
 
+import io
 import json
 import random
 from dataclasses import replace
@@ -124,6 +125,16 @@ def box_run(images=24, slip=40, luck=0, reply=None, task="mmad_bbox", protocol=N
         score_boxes(query, response((reply or near)(query)), box_format) for query in queries
     ]
     return Run(run_info(task, protocol, **changes), records)
+
+
+def with_images(run, root, image, **saving):
+    """The run, made on a root in which every file is this image."""
+    content = io.BytesIO()
+    image.save(content, "JPEG", **saving)
+    for key in {key for record in run.records for key in (record.image, *record.references)}:
+        (root / key).parent.mkdir(parents=True, exist_ok=True)
+        (root / key).write_bytes(content.getvalue())
+    return Run(replace(run.info, settings={"MMAD_DATA": str(root)}), run.records)
 
 
 def write_lines(path, rows):

@@ -79,6 +79,16 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("run_b", metavar="RUN_B", type=Path, help="likewise")
     compare.add_argument("--json", action="store_true", help=_JSON)
 
+    table = command("table", _table, "one table of many runs")
+    table.add_argument("runs", metavar="RUN", type=Path, nargs="+", help=_RUN)
+    table.add_argument("--by", choices=("subtask", "source", "category"), default="subtask")
+    table.add_argument("--format", choices=("text", "markdown", "csv", "latex"), default="text")
+    table.add_argument("--published", action="store_true", help="add comparable published results")
+
+    view = command("view", _view, "serve the report with every record and full-size images")
+    view.add_argument("runs", metavar="RUN", type=Path, nargs="+", help=_RUN)
+    view.add_argument("--port", metavar="N", type=int, default=0, help="by default, any free one")
+
     report = command("report", _report, "write one self-contained page about runs")
     report.add_argument("runs", metavar="RUN", type=Path, nargs="+", help=_RUN)
     report.add_argument("-o", "--output", metavar="FILE.html", type=Path, required=True)
@@ -129,13 +139,27 @@ def _compare(arguments: argparse.Namespace) -> None:
     print(_json(compare.as_object(result)) if arguments.json else compare.as_text(result))
 
 
+def _table(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command.table import read_scores, scores_of, tables
+
+    if arguments.only or arguments.exclude:  # A list is checked against all the runs at once.
+        runs = list(map(scores_of, _all_runs(arguments)))
+    else:
+        runs = read_scores(arguments.runs)
+    print(tables(runs, arguments.by, arguments.format, arguments.published))
+
+
+def _view(arguments: argparse.Namespace) -> None:
+    from mmad_tasks.command.report.server import serve
+
+    serve(_all_runs(arguments), arguments.port)
+
+
 def _report(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command.report import write_report
-    from mmad_tasks.runs.run_reading import read_runs
 
     _keep_inputs(arguments.output, arguments.runs)
-    runs = [run for path in arguments.runs for run in read_runs(path)]
-    write_report(_narrowed(runs, arguments), arguments.output)
+    write_report(_all_runs(arguments), arguments.output)
 
 
 def _submit(arguments: argparse.Namespace) -> None:
@@ -150,6 +174,12 @@ def _submit(arguments: argparse.Namespace) -> None:
         scale=arguments.scale,
         source=arguments.run,
     )
+
+
+def _all_runs(arguments: argparse.Namespace) -> list["Run"]:
+    from mmad_tasks.runs.run_reading import read_run, run_files_at
+
+    return _narrowed(list(map(read_run, run_files_at(*arguments.runs))), arguments)
 
 
 def _narrowed(runs: Sequence["Run"], arguments: argparse.Namespace) -> list["Run"]:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from more_itertools import unique_everseen
+
 from mmad_tasks.core.identity import differing_facts
 from mmad_tasks.dataset.json_files import json_lines, parse_json, read_text
 from mmad_tasks.errors import MMADError, log
@@ -29,9 +31,10 @@ def read_runs(path: Path, box_format: str | None = None) -> list[Run]:
     return [_read_file(file, box_format) for file in run_files_at(path)]
 
 
-def run_files_at(path: Path) -> list[Path]:
-    """One file for every distinct run at a path."""
-    return list(_files_at(path)) or [path]
+def run_files_at(*paths: Path) -> list[Path]:
+    """One file for every distinct run at each path. A file that is named twice counts once."""
+    files = (file for path in paths for file in _files_at(path) or [path])
+    return list(unique_everseen(files, os.path.realpath))
 
 
 def read_run(path: Path, box_format: str | None = None) -> Run:

@@ -1,5 +1,5 @@
-"""`mmad report`: one self-contained page about one or several runs."""
+"""The page about one or several runs: `mmad report` writes it, and `mmad view` serves it."""
 
-from mmad_tasks.command.report.page import write_report
+from mmad_tasks.command.report.offline import write_report
 
 __all__ = ["write_report"]

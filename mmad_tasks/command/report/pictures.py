@@ -1,65 +1,98 @@
-"""Small copies of a run's images, to be embedded. Nothing is downloaded."""
+"""The images that a model saw, read again for the page. Nothing is downloaded."""
 
-import base64
 import io
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import math
+import os
+from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from markupsafe import Markup
+from PIL import Image
 
-from mmad_tasks.core.request import Size
+from mmad_tasks.core.digest import digest
+from mmad_tasks.core.request import Picture, Size
 from mmad_tasks.core.settings import read_settings
+from mmad_tasks.core.terminal import printable
 from mmad_tasks.dataset import images
-from mmad_tasks.dataset.roots import Root, root_for
+from mmad_tasks.dataset.expert import ExpertMaps
+from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
 from mmad_tasks.runs.run import RunInfo
 
-_MAX_PIXELS = 480 * 480
-_MAX_BYTES = 24_000
-_THREADS = 4  # Each holds a decoded image of up to 9 million pixels.
+
+class Source(NamedTuple):
+    """A picture, and the folders that it is made from."""
+
+    picture: Picture
+    data: Path | None
+    maps: Path | None
+
+    @property
+    def id(self) -> str:
+        return digest(self)
 
 
-@dataclass(frozen=True)
-class Thumbnail:
-    uri: Markup
-    size: Size
-
-
-@dataclass(frozen=True)
 class Pictures:
-    found: dict[str, Thumbnail]
-    missing: dict[str, str]  # The reason for each key. It names local paths: not for the page.
+    def __init__(self) -> None:
+        self.found: dict[str, Source] = {}  # By id. No other file is ever read.
+        self.missing: dict[str, str] = {}  # The reasons name local paths: not for the page.
+        self._settings = read_settings()
+        self._root, self._folders = cache(root_for), cache(self._find_folders)
+        self.size = cache(self._size)
 
+    def sources(self, info: RunInfo, record: Any) -> list[Source]:
+        """The pictures of a record's prompt, the query first."""
+        protocol, query = info.protocol, Picture(record.image, dataset=info.protocol.dataset)
+        data, maps = self._folders(*map(info.settings.get, ("MMAD_DATA", "MMAD_EXPERT_MAPS")))
+        shown = [query, *(query._replace(key=key) for key in record.references)]
+        shown += [query._replace(marks=protocol.expert)] if protocol.expert else []
+        return [] if protocol.blind else [Source(x, data, maps if x.marks else None) for x in shown]
 
-def load_pictures(info: RunInfo, keys: Sequence[str]) -> Pictures:
-    stored = info.settings.get("MMAD_DATA")
-    location = read_settings().data or (Path(stored) if stored else None)
-    try:
-        root = root_for(info.protocol.dataset, location)
-    except MMADError as error:
-        return Pictures({}, dict.fromkeys(keys, str(error)))
-    with ThreadPoolExecutor(_THREADS) as pool:
-        jobs = {key: pool.submit(_thumbnail, root, key) for key in dict.fromkeys(keys)}
-    pictures = Pictures({}, {})
-    for key, job in jobs.items():
-        try:
-            pictures.found[key] = job.result()
-        except MMADError as error:
-            pictures.missing[key] = str(error)
-    return pictures
+    def image(self, source: Source, max_pixels: int = images.MAX_IMAGE_PIXELS) -> Image.Image:
+        key, marks = source.picture.key, source.picture.marks
+        with images.opened(self._root(source.picture.dataset, source.data).read(key), key) as image:
+            if marks:
+                return ExpertMaps(source.maps).mark(image, key, marks)
+            size = images.fitted(image.size, max_pixels)
+            image.draft(
+                None, size
+            )  # A large JPEG decodes several times quicker at a smaller scale.
+            return images.as_rgb(image, size)
 
-
-def _thumbnail(root: Root, key: str) -> Thumbnail:
-    with images.opened(root.read(key), key) as image:
-        size = images.fitted(image.size, _MAX_PIXELS)
-        image.draft(None, size)  # A large JPEG decodes several times quicker at a smaller scale.
+    def webp(self, source: Source, max_pixels: int, max_bytes: float = math.inf) -> bytes:
+        image = self.image(source, max_pixels)
+        size = image.size
         while True:
             encoded = io.BytesIO()
-            images.as_rgb(image, size).save(encoded, "WEBP", quality=70, method=2)
-            if encoded.tell() <= _MAX_BYTES:
-                break
-            size = images.fitted(size, size[0] * size[1] * 2 // 3)  # Fine texture packs badly.
-    content = base64.b64encode(encoded.getvalue()).decode()
-    return Thumbnail(Markup(f"data:image/webp;base64,{content}"), size)
+            image.resize(size).save(encoded, "WEBP", quality=75, method=2)
+            if encoded.tell() <= max_bytes or size == (1, 1):
+                return encoded.getvalue()
+            pixels = math.prod(size) * min(0.8, max_bytes / encoded.tell())
+            size = images.fitted(size, int(pixels))
+
+    def notice(self) -> str:
+        """For the terminal: why the first missing picture is missing, if one is."""
+        reasons = list(self.missing.values())
+        lines = f"The page lacks images. {reasons[0]}".split("\n") if reasons else []
+        return "\n".join(map(printable, lines))
+
+    def _find_folders(self, data: str | None, maps: str | None) -> tuple[Path | None, Path | None]:
+        # Any copy of the dataset will do, but other maps would show what the model did not see.
+        return (
+            self._settings.data or (Path(data) if data else None),
+            Path(maps) if maps and os.path.isdir(maps) else self._settings.expert_maps,
+        )
+
+    def _size(self, source: Source) -> Size | None:
+        """The original's size, or None if the picture cannot be had."""
+        key = source.picture.key
+        try:
+            if source.picture.marks:
+                ExpertMaps(source.maps).require([key])
+            root = self._root(source.picture.dataset, source.data)
+            with root.open(key) as file, images.opened(file, key) as image:
+                self.found[source.id] = source
+                return image.size
+        except MMADError as error:
+            self.missing[source.id] = str(error)
+            return None

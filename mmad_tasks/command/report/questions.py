@@ -1,4 +1,4 @@
-"""The figures that the page gives for a multiple-choice run, all in percent."""
+"""What the page shows of a multiple-choice run. Shares are in percent."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,47 +6,55 @@ from dataclasses import dataclass
 
 from more_itertools import map_reduce
 
-from mmad_tasks.command.report.entry import Entry
-from mmad_tasks.core.image_keys import full_category
 from mmad_tasks.questions import metrics
-from mmad_tasks.questions.question import QuestionRecord
+from mmad_tasks.questions.normality import shows_normal
+from mmad_tasks.questions.question import DISCRIMINATION, QuestionRecord
+from mmad_tasks.runs.run import Run
 
 
 @dataclass(frozen=True)
-class QuestionFigures:
-    entry: Entry
-    by_source: dict[str, list[float]]  # The subtasks, then their average.
-    categories: list[tuple[str, int, float]]  # Name, questions and score; the weakest first.
+class Figures:
     detection: dict[str, list[float]]  # DETECTION_METRICS by source.
+    undecided: Counter[bool]  # Replies with no answer on whether there is a defect, by normality.
     letters: list[tuple[str, float, float]]  # How often each is chosen, and is the answer.
     rules: list[tuple[str, int, float]]  # How many replies each read, and their accuracy.
     baselines: dict[str, list[float]]  # The subtasks, then their average.
 
 
-def analyse(entry: Entry) -> QuestionFigures:
-    records = entry.run.records
-    judged = metrics.verdicts(records)
-    tally = metrics.tally(judged)
-    return QuestionFigures(
-        entry,
-        by_source=metrics.source_table(tally),
-        categories=_categories(judged),
+def figures(run: Run) -> Figures:
+    judged = list(run.counted.values())
+    detection = [verdict for verdict in judged if verdict[0].subtask == DISCRIMINATION]
+    tally = metrics.tally(detection)
+    return Figures(
         detection=dict(
             zip(tally.sources, metrics.detection_scores(tally.total).tolist(), strict=True)
         ),
-        letters=_letters(records),
-        rules=_rules(records),
+        undecided=Counter(
+            shows_normal(r) for r in run.records if not r.letter and r.subtask == DISCRIMINATION
+        ),
+        letters=_letters(run.records),
+        rules=_rules(run.records),
         baselines=_baselines([question for question, _ in judged]),
     )
 
 
-def _categories(judged: Sequence[metrics.Verdict]) -> list[tuple[str, int, float]]:
-    groups = map_reduce(judged, lambda verdict: full_category(verdict[0].image))
-    rows = [
-        (name, len(group), float(metrics.headline(metrics.tally(group).total)))
-        for name, group in groups.items()
-    ]
-    return sorted(rows, key=lambda row: row[-1])
+def replies(run: Run) -> list[list[QuestionRecord]]:
+    rotations = map_reduce(run.records, lambda record: (record.image, record.number))
+    return [rotations[record.image, record.number] for record, _ in run.counted.values()]
+
+
+def facets(record: QuestionRecord) -> tuple[str, str, str]:
+    return record.subtask, _outcome(record), record.rule
+
+
+def _outcome(record: QuestionRecord) -> str:
+    if record.correct:
+        return "Right"
+    if record.letter is None:
+        return "Request failed" if record.failure else "No answer"
+    if record.subtask == DISCRIMINATION:
+        return "Called defective" if shows_normal(record) else "Called normal"
+    return "Wrong option"
 
 
 def _letters(records: Sequence[QuestionRecord]) -> list[tuple[str, float, float]]:
