@@ -13,7 +13,8 @@ from mmad_tasks.dataset.images import opened
 from mmad_tasks.dataset.roots import Root
 from mmad_tasks.errors import MMADError
 
-_ENDINGS = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9"}
+_ENDINGS = {"PNG": b"IEND\xaeB`\x82", "JPEG": b"\xff\xd9", "MPO": b"\xff\xd9"}
+_TAIL_BYTES = 4096  # Some cameras pad their files.
 
 
 class Checked(NamedTuple):
@@ -49,5 +50,5 @@ def _ends_rightly(image: Image.Image, file: IO[bytes]) -> bool:
         return False
     if isinstance(file, ZipExtFile):  # To reach its end would be to unpack it.
         return True
-    file.seek(-len(ending), io.SEEK_END)
-    return file.read() == ending
+    file.seek(max(0, file.seek(0, io.SEEK_END) - _TAIL_BYTES))
+    return ending in file.read()

@@ -71,6 +71,8 @@ def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo
         version=str(task.VERSION),
         model=model,
         generation=task.generation,
+        given_generation={name: x for name, x in task.generation.items() if name in task.given},
+        flags=call.flags,
         system=system,
         system_turn=asker.takes_system or not system,
         interleaved=asker.interleaves,

@@ -30,9 +30,12 @@ class Reused:
 
 @dataclass(frozen=True, kw_only=True)
 class RunInfo(Identity):
-    """A run's identity, and the circumstances that cannot move its score."""
+    """A run's identity, and its circumstances."""
 
     settings: dict[str, str] = field(default_factory=dict)  # The MMAD_ variables that applied.
+    # The generation settings that the user gave, and the host's flags that may bear on a reply.
+    given_generation: dict[str, Any] | None = None
+    flags: dict[str, str] = field(default_factory=dict)
     date: str = ""  # When it ended, in ISO 8601 and UTC.
     versions: dict[str, str] = field(default_factory=dict)
     reused: Reused | None = None

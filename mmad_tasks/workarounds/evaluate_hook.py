@@ -15,6 +15,8 @@ from mmad_tasks import secrets
 from mmad_tasks.errors import MMADError
 from mmad_tasks.workarounds.call_stack import clear_errors, host_frame
 
+_SEEDS = {"random_seed": 0} | {f"{x}_random_seed": 1234 for x in ("numpy", "torch", "fewshot")}
+
 
 @dataclass(frozen=True)
 class HostCall:
@@ -40,6 +42,17 @@ class HostCall:
     def cache_folder(self) -> Path | None:
         path = self.given.get("use_cache")
         return None if path is None else Path(path).parent if path.endswith(".db") else Path(path)
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """Those that decide a sampled reply or a model's rounding, unless they are the defaults."""
+        seeds = ",".join(str(self.given.get(name, x)) for name, x in _SEEDS.items())
+        flags = {
+            "--seed": seeds if seeds != ",".join(map(str, _SEEDS.values())) else None,
+            "--batch_size": size if str(size := self.given.get("batch_size")) != "1" else None,
+            "--device": self.given.get("device"),
+        }
+        return {flag: str(value) for flag, value in flags.items() if value}
 
     def proceed(self, answer: Callable[[list[Any]], list[Any]]) -> Any:
         """Let the host evaluate. In place of the model, `answer` gets our tasks' requests."""

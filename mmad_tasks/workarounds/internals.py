@@ -12,6 +12,7 @@ NEEDED = {
     "lmms_eval.evaluator:evaluate": ("lm", "task_dict", "response_cache", "cli_args"),
     "lmms_eval.evaluator:simple_evaluate": (
         *("model", "model_args", "evaluation_tracker", "datetime_str", "use_cache"),
+        *("batch_size", "device", "random_seed", "numpy_random_seed", "torch_random_seed"),
     ),
     "lmms_eval.evaluator_utils:get_sample_size": ("task", "limit"),
     "lmms_eval.evaluator_utils:get_task_list": (),

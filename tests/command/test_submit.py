@@ -248,6 +248,20 @@ def test_a_source_cannot_become_a_formula(submit):
     assert files[ACCURACY].splitlines()[1].startswith("'=1+1,")
 
 
+def test_what_is_posted_has_no_private_path_or_address(submit):
+    name, url = "/home/alice/ckpt-500", "http://gpu7.lab.example:8000/v1"
+    arguments = {
+        "model": name,
+        "base_url": url,
+        "peft": "C:\\alice\\lora",
+        "processor": "../alice/p",
+    }
+    model = Model(name=name, backend="openai", arguments=arguments, server=url, base="~/alice/base")
+    files = submit(question_run(model=model, settings={"MMAD_DATA": "/mnt/alice/MMAD"}))
+    assert [x for x in files if "alice" in files[x] or "gpu7" in files[x]] == ["reproduce.sh"]
+    assert "model=ckpt-500," in files["request.md"]
+
+
 def test_the_script_hands_the_run_back_to_the_host_without_keys(submit, out, tmp_path):
     name, key = "/my models/$(touch x) 'y'", "sk-made-up-1234567890"
     arguments = {"model": name, "api_key": key, "extra": {"a": [1, 2]}}

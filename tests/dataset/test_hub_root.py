@@ -199,6 +199,19 @@ def test_dropped_download_resumes_where_it_stopped(hub):
     assert hub.zip_bytes_sent() < 1.1 * ZIP_BYTES
 
 
+def test_stopped_download_resumes_in_the_next_run(hub, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    hub.faults["signed"] = [None, None, "drop"]  # After the listing.
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("time.sleep", stop)
+        open_root(None).require(VISA)
+    hub.requests.clear()
+    require_and_read(list(VISA))
+    assert 0.5 <= hub.zip_bytes_sent() / ZIP_BYTES < 0.6
+
+
 def test_garbled_member_is_fetched_again(hub):
     hub.faults["signed"] = [None, None, "garble"]
     require_and_read(FEW)

@@ -65,7 +65,7 @@ def _request_facts(record: BoxRecord) -> dict[str, Any]:
     return {
         "processed_size": record.sent_size,
         "template_path": record.references[0] if record.references else None,
-        "raw": secrets.redact(record.reply),
+        "raw": "" if record.failure else secrets.redact(record.reply),  # An error may be private.
         "generation_hit_token_limit": record.cut_off,
     }
 

@@ -36,22 +36,21 @@ def write_bundle(
         contents.verdict,
         *(f"  {reason}" for reason in submission.standing.reasons),
         *[f"{failed:,} requests failed and count as wrong. Run again to ask only those."][:failed],
-        f"Nothing was sent. Complete each FILL IN, and check {_REQUEST} for paths and addresses "
-        "that are private, before you post it on https://github.com/jam-cc/MMAD.",
+        f"Nothing was sent. Complete each FILL IN of {_REQUEST}, and post it with the files that "
+        "it lists on https://github.com/jam-cc/MMAD.",
     ]
     print("\n".join(map(printable, lines)))
 
 
 def _files(submission: Submission, contents: Contents) -> dict[str, str]:
-    script = reproduce_script(submission.run.info)
     images = "".join(sorted({f"{record.image}\n" for record in submission.run.records}))
     return {
         **({_ROW: f"{contents.row}\n"} if contents.row else {}),
-        _REQUEST: request_text(submission, contents, script),
+        _REQUEST: request_text(submission, contents),
         **contents.attachments,
         **({SPLIT: images} if submission.run.info.split else {}),
         _MODEL_INDEX: model_index(submission, contents),
-        _SCRIPT: script,
+        _SCRIPT: reproduce_script(submission.run.info),
     }
 
 

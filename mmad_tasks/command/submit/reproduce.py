@@ -8,64 +8,103 @@ from typing import Any
 import yaml
 
 from mmad_tasks import secrets
+from mmad_tasks.core.identity import LOCAL_FILES, Model
+from mmad_tasks.core.request import NO_TEMPERATURE, Generation
 from mmad_tasks.evaluation.task_files import TASK_FOLDER, protocol_of
 from mmad_tasks.runs.run import RunInfo
 
 SPLIT = "images.txt"  # The bundle's list of the images that a split kept.
+# Where the run had none of these, the shell that repeats it must not supply one.
+_CLEARED = ("MMAD_DATA", "MMAD_SOURCES", "MMAD_ONLY", "MMAD_EXCLUDE", "LMMS_IMAGE_ENCODE_FORMAT")
 
 
 def reproduce_script(info: RunInfo) -> str:
     if not info.is_live:
         return "# FILL IN: the command of the official runner that wrote the file.\n"
+    steps: list[str] = []  # What must come before the command.
+    variables = _variables(info)
+    words = [
+        "env" + "".join(f" -u {name}" for name in _CLEARED if name not in variables),
+        *(shlex.quote(f"{name}={value}") for name, value in variables.items()),
+        "lmms_eval",
+        *_model_flags(info.model, steps),
+        *_task_flags(info, steps),
+        *_flags(info.flags | {"--limit": info.limit}),
+        *_flags({"--offset": 0 if info.split else info.offset}),  # The list has what was asked.
+        "--output_path results",
+        *([] if info.interleaved else ["--force_simple"]),
+    ]
     notes = "".join(f"# {note}\n" for note in _notes(info))
-    variables = [shlex.quote(f"{name}={value}") for name, value in _variables(info).items()]
-    flags = [shlex.join([flag, str(value)]) for flag, value in _flags(info).items() if value]
-    simple = [] if info.interleaved else ["--force_simple"]
-    if not _is_shipped(info):
-        notes += (
-            f'tasks=$(mktemp -d)\nprintf %s {shlex.quote(_task_file(info))} > "$tasks/task.yaml"\n'
-        )
-        flags.append('--include_path "$tasks"')
-    return notes + " \\\n  ".join(["env", *variables, "lmms_eval", *flags, *simple]) + "\n"
-
-
-def _is_shipped(info: RunInfo) -> bool:
-    names = {path.stem for path in TASK_FOLDER.glob("*.yaml")}
-    return info.task in names and protocol_of(info.task) == replace(info.protocol, system=None)
-
-
-def _task_file(info: RunInfo) -> str:
-    lists = {name: x for name, x in info.generation.items() if isinstance(x, list)}
-    keys = {"task": info.task, "protocol": info.protocol.departures(), "generation_kwargs": lists}
-    return "class: !function mmad_tasks.host.task.MMADTask\n" + yaml.safe_dump(
-        keys, sort_keys=False
-    )
+    return notes + " &&\n".join([*steps, " \\\n  ".join(words)]) + "\n"
 
 
 def _variables(info: RunInfo) -> dict[str, str]:
+    model = info.model
+    given = model.arguments.keys() & {"base_url", "azure_openai"}
     variables = info.settings | {
         "MMAD_ONLY": SPLIT if info.split else "",
         "MMAD_EXCLUDE": "",
         "MMAD_BOX_FORMAT": info.box_format or "",
         "LMMS_IMAGE_ENCODE_FORMAT": info.encoding or "",
         "LMMS_IMAGE_JPEG_QUALITY": info.encoding_quality,
+        "OPENAI_API_BASE": model.server if "openai" in model.backend and not given else "",
     }
     return {name: value for name, value in variables.items() if value}
 
 
-def _flags(info: RunInfo) -> dict[str, object]:
-    # The host cannot read a list from --gen_kwargs, so any list came from the task's file.
-    generation = {name: x for name, x in info.generation.items() if not isinstance(x, list)}
-    return {
-        "--model": info.model.backend,
-        "--model_args": _argument_string(info.model.arguments),
-        "--tasks": info.task,
-        "--system_instruction": _is_shipped(info) and info.protocol.system,
-        "--gen_kwargs": _argument_string(generation),
-        "--limit": info.limit,
-        "--offset": 0 if info.split else info.offset,  # The list has only what was asked.
-        "--output_path": "results",
+def _model_flags(model: Model, steps: list[str]) -> list[str]:
+    """A Hub model is held to its commit, since its name follows whatever was pushed last."""
+    arguments, weights = dict(model.arguments), ""
+    revisions = [model.revision, model.base == model.name and model.base_revision]
+    commit = next((x for x in revisions if x and not x.startswith(LOCAL_FILES)), None)
+    key = next((key for key, value in arguments.items() if value == model.name), None)
+    if commit and key and not model.server:
+        if model.backend == "mmad_hf" or "revision" in arguments:
+            arguments["revision"] = commit
+        else:  # Most of the host's back ends take no revision, but all take a folder.
+            download = ["hf", "download", model.name, "--revision", commit, "--quiet"]
+            steps.append(f"weights=$({shlex.join(download)})")
+            del arguments[key]
+            arguments[key], weights = "", '"$weights"'  # Last, for the folder to follow it.
+    flags = _flags({"--model": model.backend, "--model_args": _argument_string(arguments)})
+    return [*flags[:-1], flags[-1] + weights] if flags else []
+
+
+def _task_flags(info: RunInfo, steps: list[str]) -> list[str]:
+    """What flags cannot say, such as a list or a protocol, goes into a task file."""
+    generation = _given_generation(info)
+    shipped = info.task in {path.stem for path in TASK_FOLDER.glob("*.yaml")}
+    if (
+        shipped
+        and protocol_of(info.task) == replace(info.protocol, system=None)
+        and all(isinstance(value, str | int | float) for value in generation.values())
+    ):
+        flags = {"--tasks": info.task, "--system_instruction": info.protocol.system}
+        return _flags(flags | {"--gen_kwargs": _argument_string(generation)})
+    keys = {
+        "task": info.task,
+        "protocol": {"shots": info.protocol.shots} | info.protocol.departures(),
+        "generation_kwargs": generation,
+        "metadata": {"version": info.version},
     }
+    text = yaml.safe_dump(keys, sort_keys=False)
+    text += "class: !function mmad_tasks.host.task.MMADTask\n"
+    steps += ["tasks=$(mktemp -d)", f'printf %s {shlex.quote(text)} > "$tasks/task.yaml"']
+    return [*_flags({"--tasks": info.task}), '--include_path "$tasks"']
+
+
+def _given_generation(info: RunInfo) -> Generation:
+    """Not what took effect: a back end may add or drop settings by what it was given."""
+    if info.given_generation is not None:
+        return info.given_generation
+    generation = {name: x for name, x in info.generation.items() if x not in (None, [])}
+    # Release 0.1 kept only the effect, which for a reasoning API was that of temperature=1.
+    sampled = NO_TEMPERATURE.items() <= info.generation.items()
+    return generation | ({"temperature": 1} if sampled else {})
+
+
+def _flags(values: dict[str, Any]) -> list[str]:
+    return [shlex.join([flag, str(value)]) for flag, value in values.items() if value]
 
 
 def _argument_string(arguments: dict[str, Any]) -> str:

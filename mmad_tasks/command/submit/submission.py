@@ -55,7 +55,8 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
     # A bundle is made to be published, so it does not rely on the run's file being clean.
     secrets.remember(info.model.arguments)
     model = Model(**secrets.redact(vars(info.model)))
-    info = replace(info, model=model, generation=secrets.redact(info.generation))
+    generation, given = secrets.redact([info.generation, info.given_generation])
+    info = replace(info, model=model, generation=generation, given_generation=given)
     without_owner = re.sub(
         r"^[\w./-]+/(?=[\w.-]+$)", "", model.short_name
     )  # As the runners name it.

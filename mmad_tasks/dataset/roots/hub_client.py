@@ -9,9 +9,17 @@ from typing import BinaryIO
 from zipfile import ZipInfo
 
 import tenacity
-from huggingface_hub import HfFileSystem, constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import (
+    HfFileSystem,
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.utils import hf_raise_for_status, http_backoff
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_backoff
 
 from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.roots.zips import Members, list_members, open_member
@@ -49,9 +57,36 @@ def cached_file(name: str) -> Path | None:
 
 @_retried
 def download(name: str) -> Path:
+    if name.endswith(".zip") and not (blob := _blob(name)).is_file():
+        # hf_hub_download starts again in each process, so it only links what is fetched here.
+        url = hf_hub_url(
+            pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision
+        )
+        size = get_hf_file_metadata(url).size
+        blob.parent.mkdir(parents=True, exist_ok=True)
+        with _partial(name).open("ab") as file:
+            http_get(
+                url,
+                file,
+                resume_size=file.tell(),
+                headers=build_hf_headers(),
+                expected_size=size,
+                displayed_filename=name,
+            )
+        _partial(name).replace(blob)
     return Path(
         hf_hub_download(pins.HUB_REPO, name, repo_type="dataset", revision=pins.PINS[name].revision)
     )
+
+
+def _blob(name: str) -> Path:
+    """Where the Hub cache keeps a file's content, for any revision."""
+    repository = f"datasets--{pins.HUB_REPO.replace('/', '--')}"
+    return Path(constants.HF_HUB_CACHE, repository, "blobs", str(pins.PINS[name].sha256))
+
+
+def _partial(name: str) -> Path:
+    return _blob(name).with_suffix(".partial")
 
 
 def download_boxes() -> bytes:
@@ -65,8 +100,8 @@ class RemoteZip:
     """A pinned zip on the Hub, read by ranges. Safe from several threads."""
 
     def __init__(self, name: str) -> None:
-        self._pin = pins.PINS[name]
-        self._path = f"datasets/{pins.HUB_REPO}@{self._pin.revision}/{name}"
+        self._name = name
+        self._path = f"datasets/{pins.HUB_REPO}@{pins.PINS[name].revision}/{name}"
         self._hub = HfFileSystem()
 
     @_retried
@@ -80,10 +115,9 @@ class RemoteZip:
 
     @_retried
     def download_size(self) -> int:
-        """The bytes that `download` would fetch: 0 if another revision has cached the content."""
-        repository = f"datasets--{pins.HUB_REPO.replace('/', '--')}"
-        blob = Path(constants.HF_HUB_CACHE, repository, "blobs", str(self._pin.sha256))
-        return 0 if blob.is_file() else self._hub.size(self._path)
+        """The bytes that `download` still has to fetch."""
+        fetched = _partial(self._name).stat().st_size if _partial(self._name).is_file() else 0
+        return 0 if _blob(self._name).is_file() else self._hub.size(self._path) - fetched
 
     @_retried
     def read(self, member: ZipInfo) -> bytes:
