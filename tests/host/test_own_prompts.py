@@ -117,11 +117,11 @@ def test_the_bundle_shows_the_prompt_and_its_script_writes_the_task(run, tmp_pat
     assert "    {{ query }}{{ references }}A" in text and "    Think, then 'answer'." in text
     assert "own wording adds domain text" in text
 
-    (tmp_path / "lmms_eval").write_text('#!/bin/sh\nfor last; do :; done; cat "$last"/*.yaml')
+    (tmp_path / "lmms_eval").write_text('#!/bin/sh\ncat "$TMPDIR"/*/task.yaml')
     (tmp_path / "lmms_eval").chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
     written = subprocess.check_output(["sh", tmp_path / "b/reproduce.sh"], env=env, text=True)
-    assert yaml.safe_load(written.replace("!function", ""))["protocol"] == protocol
+    assert yaml.safe_load(written.replace("!function", ""))["protocol"] == protocol | {"shots": 1}
 
 
 @pytest.mark.parametrize(
