@@ -16,6 +16,7 @@ PARTS = {
     "runs": many_runs.measure,
     "functions": functions.measure,
     "lite": lite_error.measure,
+    "limit": lite_error.on_real_answers,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
