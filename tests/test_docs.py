@@ -114,3 +114,19 @@ def test_the_example_of_a_users_parts(tmp_path, monkeypatch):
     with ModelServer(lambda request: "Yes, it is bent.") as server:
         results = evaluate(server)
     assert results["mmad"]["mmad"]["by_source"]["Acme"]["accuracy"] == 100
+
+
+def test_the_example_of_a_users_prompt(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMAD_DATA", str(make_root(tmp_path / "data")))
+    (tmp_path / "mine.yaml").write_text(blocks("docs/custom.md", "yaml")[1])
+    with ModelServer() as server:
+        evaluate(server, "my_paper", folders=[tmp_path], limit=1)
+    (request,) = server.requests
+    assert request.text.startswith("The first image is a nut; the second")
+    assert [image.size for image in request.images] == [(512, 512)] * 2
+
+
+def test_the_examples_from_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    function, _, reading, training = blocks("docs/python.md", "python")
+    exec(function + reading + training, {})

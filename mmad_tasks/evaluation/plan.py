@@ -35,6 +35,7 @@ class Plan:
         self.lists = (None, None) if protocol.generated else (settings.only, settings.exclude)
         self.maps = ExpertMaps(settings.expert_maps) if protocol.expert else None
         self._checked = cache(partial(check_file, self.root))
+        self._sent_size = cache(lambda key: sent_size(self.size_of(key), protocol, settings))
 
         self.path = self.root.annotation(self.kind.annotations)
         self.in_file_order: Sequence[Any] = list(self._items())
@@ -163,9 +164,6 @@ class Plan:
     def _as_sent(self, picture: Picture) -> Picture:
         size = self._sent_size(picture.key)
         return Picture(picture.key, picture.marks, size, self.protocol.dataset)
-
-    def _sent_size(self, key: str) -> Size:
-        return sent_size(self.size_of(key), self.protocol, self.settings)
 
     def size_of(self, key: str) -> Size:
         return self._checked(key).size

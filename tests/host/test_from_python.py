@@ -1,6 +1,7 @@
 """`evaluate` and `read_run`."""
 
 import random
+import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 import torch
 from command_line import mmad_json
 from live_runs import evaluate as through_the_host
+from live_runs import run as run_command
 from live_runs import scores, stored, task_file, unfinished
 from lmms_eval.api.model import lmms
 from made_roots import RIGHT
@@ -186,3 +188,26 @@ def test_reading_and_rewards_load_neither_the_host_nor_torch():
     code = "import sys, mmad_tasks.rewards; mmad_tasks.read_run; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"lmms_eval", "torch", "datasets", "pandas"} & set(loaded)
+
+
+IN_TWO_PROCESSES = """
+import os, re, torch, mmad_tasks
+torch.distributed.init_process_group("gloo")
+def counts(request):
+    earlier = re.findall("Answer: ", request.messages[0]["content"][-1]["text"])
+    return f"{len(earlier)} by {os.environ['RANK']}"
+run = mmad_tasks.evaluate(counts, "mmad_history", output_path="out")
+assert "".join(record.reply[0] for record in run.records) == "01234" * 8
+assert {record.reply[-1] for record in run.records} == {"0", "1"}
+"""
+
+
+def test_processes_share_the_requests_and_each_gets_the_run(tmp_path):
+    (tmp_path / "train.py").write_text(IN_TWO_PROCESSES)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ("--master-addr", "127.0.0.1", "--master-port", free.getsockname()[1])
+    status, printed = run_command(
+        "torchrun", "--nproc-per-node", 2, *address, "train.py", cwd=tmp_path
+    )
+    assert status == 0, printed
+    assert len(list(tmp_path.rglob("*_records_*"))) == 1
