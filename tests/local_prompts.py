@@ -56,7 +56,7 @@ def generate(backend, prompt, **settings):
     processor, model = backend.processor, backend.model
     text = processor.apply_chat_template(conversation(prompt), add_generation_prompt=True)
     images = [part for part in prompt if not isinstance(part, str)]
-    inputs = processor(text=[text], images=images or None, return_tensors="pt")
+    inputs = processor(text=[text], images=[images] if images else None, return_tensors="pt")
     start = inputs["input_ids"].shape[1]
     ids = model.generate(**inputs, do_sample=False, max_new_tokens=LIMIT, **settings)[0, start:]
     length = len(ids) - int(ids[-1].item() in np.ravel(model.generation_config.eos_token_id))

@@ -31,6 +31,14 @@ QWEN_VISION = {
     "num_heads": 2,
     "out_hidden_size": 32,
 }
+EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+# The window is longer than the tests' shortest prompts, and shorter than the others.
+GEMMA = {
+    "head_dim": 16,
+    "sliding_window": 48,
+    "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+    "tie_word_embeddings": False,
+}
 
 
 def tiny_smolvlm(folder: Path) -> Path:
@@ -60,8 +68,117 @@ def tiny_qwen3_vl(folder: Path) -> Path:
 
 
 def tiny_qwen3_vl_moe(folder: Path) -> Path:
-    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
-    return _qwen3(folder, hf.Qwen3VLMoeConfig, **experts)
+    return _qwen3(folder, hf.Qwen3VLMoeConfig, **EXPERTS)
+
+
+def tiny_qwen3_5(folder: Path) -> Path:
+    return _qwen3_5(folder, hf.Qwen3_5Config)
+
+
+def tiny_qwen3_5_moe(folder: Path) -> Path:
+    return _qwen3_5(folder, hf.Qwen3_5MoeConfig, **EXPERTS, shared_expert_intermediate_size=16)
+
+
+def tiny_glm4v(folder: Path) -> Path:
+    tokens = {
+        "image_token": "<|image|>",
+        "video_token": "<|video|>",
+        "image_start_token": "<|begin_of_image|>",
+        "image_end_token": "<|end_of_image|>",
+        "video_start_token": "<|begin_of_video|>",
+        "video_end_token": "<|end_of_video|>",
+    }
+    tokenizer = _tokenizer(**tokens)
+    config = hf.Glm4vConfig(
+        text_config=_text(tokenizer, **_rope([2, 1, 1], partial_rotary_factor=0.5)),
+        vision_config=QWEN_VISION | {"image_size": 56},
+        **_ids(tokenizer, tokens),
+    )
+    sizes = {"shortest_edge": 56**2, "longest_edge": 200**2}
+    processor = hf.Glm4vProcessor(
+        image_processor=hf.Glm4vImageProcessor(size=sizes),
+        tokenizer=tokenizer,
+        video_processor=hf.Glm4vVideoProcessor(),
+        chat_template=_template("<|begin_of_image|><|image|><|end_of_image|>"),
+    )
+    return _save(folder, config, processor)
+
+
+def tiny_gemma3(folder: Path) -> Path:
+    tokens = {"boi_token": "<boi>", "eoi_token": "<eoi>", "image_token": "<image_soft_token>"}
+    tokenizer = _tokenizer(**tokens)
+    ids = {name.replace("_id", "_index"): x for name, x in _ids(tokenizer, tokens).items()}
+    config = hf.Gemma3Config(
+        text_config=_text(tokenizer, **GEMMA, query_pre_attn_scalar=4),
+        vision_config=VISION | {"image_size": 32, "patch_size": 8, "vision_use_head": False},
+        mm_tokens_per_image=4,
+        tie_word_embeddings=False,
+        **ids,
+    )
+    processor = hf.Gemma3Processor(
+        image_processor=hf.Gemma3ImageProcessor(size={"height": 32, "width": 32}),
+        tokenizer=tokenizer,
+        image_seq_length=4,
+        chat_template=_template("\n<boi>"),  # This line break merges with the processor's.
+    )
+    return _save(folder, config, processor)
+
+
+def tiny_gemma4(folder: Path) -> Path:
+    tokens = {"boi_token": "<boi>", "eoi_token": "<eoi>", "image_token": "<|image|>"}
+    tokens |= {"boa_token": "<boa>", "audio_token": "<|audio|>", "video_token": "<|video|>"}
+    tokenizer = _tokenizer(**tokens, eoa_token="<eoa>")
+    text = GEMMA | {
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "global_head_dim": 16,
+        "use_bidirectional_attention": "vision",
+        "vocab_size_per_layer_input": len(tokenizer),
+        "hidden_size_per_layer_input": 4,
+    }
+    vision = {
+        "num_key_value_heads": 2,
+        "head_dim": 8,
+        "patch_size": 2,
+        "position_embedding_size": 64,
+    }
+    config = hf.Gemma4Config(
+        text_config=_text(tokenizer, **text),
+        vision_config=VISION | vision,
+        tie_word_embeddings=False,
+        **_ids(tokenizer, tokens),
+    )
+    processor = hf.Gemma4Processor(
+        feature_extractor=hf.Gemma4AudioFeatureExtractor(),
+        image_processor=hf.Gemma4ImageProcessor(patch_size=2, max_soft_tokens=70),
+        tokenizer=tokenizer,
+        video_processor=hf.Gemma4VideoProcessor(),
+        chat_template=_template("<|image|>"),
+    )
+    return _save(folder, config, processor)
+
+
+def tiny_llava_onevision(folder: Path) -> Path:
+    tokenizer = _tokenizer(image_token="<image>", video_token="<video>")
+    grids = {"image_grid_pinpoints": [[16, 32], [32, 16], [32, 32]]}
+    processor = hf.LlavaOnevisionProcessor(
+        image_processor=hf.LlavaOnevisionImageProcessor(size={"height": 16, "width": 16}, **grids),
+        tokenizer=tokenizer,
+        video_processor=hf.LlavaOnevisionVideoProcessor(),
+        num_image_tokens=4,
+        vision_feature_select_strategy="full",
+        chat_template=_template("<image>"),
+    )
+    vision = {"model_type": "siglip_vision_model", "image_size": 16, "patch_size": 8}
+    config = hf.LlavaOnevisionConfig(
+        text_config=_text(tokenizer, model_type="qwen2"),
+        vision_config=VISION | vision | {"vision_use_head": False},
+        image_token_index=tokenizer.image_token_id,
+        video_token_index=tokenizer.video_token_id,
+        **grids,
+    )
+    return _save(folder, config, processor)
 
 
 def tiny_internvl(folder: Path) -> Path:
@@ -88,7 +205,7 @@ def tiny_internvl(folder: Path) -> Path:
 
 
 def tiny_llava(folder: Path) -> Path:
-    """An architecture that takes the plain path."""
+    """An architecture that mmad_hf does not know."""
     tokenizer = _tokenizer(image_token="<image>")
     processor = hf.LlavaProcessor(
         image_processor=hf.CLIPImageProcessor(size={"shortest_edge": 16}, crop_size=16),
@@ -150,6 +267,18 @@ def _qwen3(folder, config_class, **text):
     return _qwen(folder, config_class, hf.Qwen3VLProcessor, video, vision, head_dim=16, **text)
 
 
+def _qwen3_5(folder, config_class, **text):
+    text |= _rope([2, 1, 1], partial_rotary_factor=0.5) | {
+        "layer_types": ["linear_attention", "full_attention", "full_attention"],
+        "linear_key_head_dim": 8,
+        "linear_value_head_dim": 8,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 2,
+    }
+    vision, video = QWEN_VISION | {"num_position_embeddings": 16}, hf.Qwen3VLVideoProcessor()
+    return _qwen(folder, config_class, hf.Qwen3VLProcessor, video, vision, head_dim=16, **text)
+
+
 def _qwen(folder, config_class, processor_class, video_processor, vision, **text):
     tokens = {
         "image_token": "<|image_pad|>",
@@ -158,12 +287,10 @@ def _qwen(folder, config_class, processor_class, video_processor, vision, **text
         "vision_end_token": "<|vision_end|>",
     }
     tokenizer = _tokenizer(**tokens)
-    # A small base turns every axis fast enough for its positions to matter in a short prompt.
-    rope = {"rope_type": "default", "rope_theta": 20.0, "mrope_section": [4, 2, 2]}
     config = config_class(
-        text_config=_text(tokenizer, rope_parameters=rope, **text),
+        text_config=_text(tokenizer, **_rope([4, 2, 2]) | text),
         vision_config=vision,
-        **{f"{name}_id": tokenizer.convert_tokens_to_ids(token) for name, token in tokens.items()},
+        **_ids(tokenizer, tokens),
     )
     processor = processor_class(
         image_processor=hf.Qwen2VLImageProcessor(
@@ -176,11 +303,28 @@ def _qwen(folder, config_class, processor_class, video_processor, vision, **text
     return _save(folder, config, processor)
 
 
+def _rope(sections, **settings):
+    """A small base turns every axis fast enough for its positions to matter in a short prompt."""
+    rope, settings = (
+        {"rope_type": "default", "mrope_section": sections},
+        settings | {"rope_theta": 20.0},
+    )
+    if hf.__version__.startswith("4."):
+        return {"rope_scaling": rope, **settings}
+    return {"rope_parameters": rope | settings}
+
+
+def _ids(tokenizer, tokens):
+    return {f"{name}_id": tokenizer.convert_tokens_to_ids(text) for name, text in tokens.items()}
+
+
 def _tokenizer(**image_tokens):
     """One token for each printable ASCII character, so that replies differ if tokens do."""
     characters = [chr(code) for code in range(33, 127)] + ["Ġ", "Ċ"]  # Space and new line.
-    core = Tokenizer(models.BPE({character: i for i, character in enumerate(characters)}, []))
-    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    merges = [("Ċ", "Ċ")] if "boi_token" in image_tokens else []  # As Gemma has.
+    vocabulary = {text: i for i, text in enumerate(characters + [a + b for a, b in merges])}
+    core = Tokenizer(models.BPE(vocabulary, merges))
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     core.decoder = decoders.ByteLevel()
     core.add_special_tokens(["<|im_start|>", "<think>", "</think>"])
     return hf.PreTrainedTokenizerFast(
@@ -204,7 +348,11 @@ def _save(folder, config, processor):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         model = hf.AutoModelForImageTextToText.from_config(config)
-        for weight in model.parameters():
+        for name, weight in model.named_parameters():
+            if name.endswith("A_log"):  # A recurrent layer's memory, which is short by default.
+                torch.nn.init.constant_(weight, -4)
+            if name.endswith("q_norm.weight"):  # Or attention is too even to tell prompts apart.
+                weight.data += 1
             if weight.ndim > 1:
                 torch.nn.init.normal_(weight, std=1.5 / weight[0].numel() ** 0.5)
     model.save_pretrained(folder)

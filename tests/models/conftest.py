@@ -7,23 +7,15 @@ import tiny_models
 from mmad_tasks.errors import log, notice_once
 from mmad_tasks.models.local import MMADHF
 
-BUILDERS = {
-    "idefics3": tiny_models.tiny_smolvlm,
-    "smolvlm": tiny_models.tiny_smolvlm2,
-    "internvl": tiny_models.tiny_internvl,
-    "qwen2_vl": tiny_models.tiny_qwen2_vl,
-    "qwen2_5_vl": tiny_models.tiny_qwen2_5_vl,
-    "qwen3_vl": tiny_models.tiny_qwen3_vl,
-    "qwen3_vl_moe": tiny_models.tiny_qwen3_vl_moe,
-    "llava": tiny_models.tiny_llava,
-}
+SMOL = {"idefics3": "smolvlm", "smolvlm": "smolvlm2"}  # transformers' names for them.
 
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     @functools.cache
     def build(architecture):
-        folder = BUILDERS[architecture](tmp_path_factory.mktemp(architecture))
+        builder = getattr(tiny_models, f"tiny_{SMOL.get(architecture, architecture)}")
+        folder = builder(tmp_path_factory.mktemp(architecture))
         # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
         settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 1.3}
         path = folder / "generation_config.json"

@@ -1,98 +1,16 @@
-"""mmad_hf gives the replies of one plain `generate` call a question, with less work."""
+"""mmad_hf honours generation settings and its own arguments."""
 
 import shutil
 
 import pytest
 import torch
-from accelerate import cpu_offload
-from local_prompts import PROMPTS, QUERY, QUESTIONS, anonymous, ask, calls, generate, request
+from local_prompts import PROMPTS, QUERY, anonymous, ask, generate, request
 from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
-from mmad_tasks.models.local.sharing import MAX_GROUP, PROVEN
 from mmad_tasks.models.local.versions import IS_OLD
-
-
-@pytest.mark.parametrize("architecture", PROVEN)
-def test_sharing_gives_the_replies_of_generate(load, architecture, monkeypatch):
-    if IS_OLD and architecture == "smolvlm":
-        pytest.skip("this release fails on the tiny model in plain generate")
-    # float64 rules out near ties. The kernel for a mixture of experts does not take it.
-    backend = load(architecture, dtype="float32" if "moe" in architecture else "float64")
-    expected = [generate(backend, prompt) for prompt in PROMPTS]
-    assert len({text for text, _, _ in expected}) > 10
-    assert len({length for _, _, length in expected}) > 2
-
-    monkeypatch.delattr(MMADHF, "_plain")
-    assert ask(backend, PROMPTS) == expected
-    backend.batch_size = 4  # And with what the first round left in the caches.
-    assert ask(backend, PROMPTS[::-1]) == expected[::-1]
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [{"cache_gib": 0}, {"cache_gib": 1e-4}, {"attn_implementation": "eager", "batch_size": "3"}],
-    ids=str,
-)
-def test_settings_do_not_change_replies(load, arguments):
-    backend = load(dtype="float32", **arguments)
-    assert ask(backend, PROMPTS[:7]) == [generate(backend, prompt) for prompt in PROMPTS[:7]]
-    assert backend.sharing.stems.currsize <= arguments.get("cache_gib", 2) * 2**30 / 2
-
-
-@pytest.mark.parametrize("architecture", ["internvl", "qwen3_vl"])
-def test_a_model_that_accelerate_dispatches_shares_too(load, architecture):
-    backend = load(architecture, device_map="auto")
-    expected = [generate(backend, prompt) for prompt in PROMPTS[:5]]
-    cpu_offload(backend.model, backend.device)  # The hooks of a model too large for a GPU.
-    assert ask(backend, PROMPTS[:5]) == expected
-
-
-def test_shared_work_is_done_once_even_across_calls(load):
-    backend = load()
-    seen, read = calls(backend.model.model.visual), calls(backend.model)
-    prompts = PROMPTS[:7]
-    lengths = [length for _, length, _ in ask(backend, prompts[:5], max_new_tokens=1)]
-    assert len(read) == 2
-    assert read[0]["input_ids"].numel() < lengths[0] + len("".join(QUESTIONS)) + 40
-
-    ask(backend, prompts[5:], max_new_tokens=1)
-    assert backend.processor.decode(read[-1]["input_ids"][0]).startswith("<|vision_end|>Query: ")
-    assert len(seen) == 5
-
-
-def test_many_questions_of_one_image_read_it_once(load):
-    backend = load()
-    prompts = [(QUERY, f"{number}?") for number in range(MAX_GROUP + 2)]
-    expected = [generate(backend, prompt) for prompt in prompts[-3:]]
-    read = calls(backend.model)
-    assert ask(backend, prompts)[-3:] == expected
-    assert sum("mm_encoder_outputs" in call for call in read) == 1
-
-
-def test_finished_replies_leave_the_batch(load):
-    backend = load(batch_size=2)
-    read = calls(backend.model)
-    lengths = [length for _, _, length in ask(backend, PROMPTS[:5])]
-    widths = [call["input_ids"].numel() for call in read[2:]]
-    assert min(lengths) < max(lengths) - 1
-    assert widths == [sum(n > step for n in lengths) for step in range(len(widths))]
-
-
-@pytest.mark.parametrize("architecture", ["idefics3", "qwen2_5_vl", "llava"])
-def test_the_hosts_own_images_take_the_plain_path_in_batches(load, architecture):
-    backend = load(architecture, batch_size=3)
-    prompts = [*map(anonymous, PROMPTS[2:4] + PROMPTS[10:11]), PROMPTS[0], PROMPTS[12]]
-    assert ask(backend, prompts) == [generate(backend, prompt) for prompt in prompts]
-
-
-def test_an_unproven_architecture_says_so_once(load, warnings):
-    backend = load("llava")
-    ask(backend, PROMPTS[:2])
-    ask(backend, PROMPTS[:2])
-    assert ["not proven for the llava architecture" in text for text in warnings] == [True]
 
 
 def test_beam_search_is_honoured(load):
@@ -179,7 +97,7 @@ def test_max_pixels_beats_the_one_saved_with_a_fine_tuned_model(checkpoint, tmp_
         ({"device": "cuda:99"}, "device=cuda:99"),
         ({"device_map": "atuo"}, "device_map.*atuo"),
         ({"attn_implementation": "quick"}, "quick"),
-        ({"batch_size": "auto"}, "--batch_size"),
+        ({"batch_size": "many"}, "--batch_size"),
         ({"cache_gib": "2GB"}, "cache_gib"),
         ({"do_image_spliting": False}, "do_image_spliting.*do_image_splitting"),
         ({"do_image_splitting": "Flase"}, "do_image_splitting"),

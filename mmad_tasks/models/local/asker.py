@@ -1,16 +1,13 @@
 """Asking `mmad_hf`, whose replies arrive after each batch."""
 
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import replace
 
-from more_itertools import iter_except
-
-from mmad_tasks.core.request import Request, Response, Size
+from mmad_tasks.core.request import Generation, Request, Size
 from mmad_tasks.core.responses import storable
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
 from mmad_tasks.evaluation.picture_cache import PictureCache
-from mmad_tasks.models.local.model import MMADHF, Asked
+from mmad_tasks.models.local.model import MMADHF
+from mmad_tasks.models.local.processing import Messages
 from mmad_tasks.models.messages import host_messages
 from mmad_tasks.models.seen_size import size_finder
 
@@ -26,19 +23,12 @@ class LocalAsker(Asker):
         return self._seen_size(size) or size
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
-        under_way: deque[Request] = deque()
+        def take_next() -> list[Request]:
+            count = min(len(queue), self.lm.batch_size)
+            return [request for _ in range(count) for request in queue.popleft()]
 
-        def taken() -> Iterator[Asked]:
-            for group in iter_except(queue.popleft, IndexError):
-                under_way.extend(group)
-                yield from ((host_messages(x, pictures), x.generation) for x in group)
+        def read(request: Request) -> tuple[Messages, Generation, int]:
+            return host_messages(request, pictures), request.generation, request.reasoning_limit
 
-        while queue:
-            for results in self.lm.replies(taken()):
-                responses = {}
-                for result in results:
-                    request, counts = under_way.popleft(), result.token_counts
-                    cut_off = counts.output_tokens >= request.limit
-                    reply = storable(result.text)
-                    responses[request] = Response(reply=reply, cut_off=cut_off, **asdict(counts))
-                arrived(responses)
+        for responses in self.lm.responses(take_next, read):
+            arrived({x: replace(y, reply=storable(y.reply)) for x, y in responses.items()})

@@ -1,4 +1,4 @@
-"""Two changes that make a vision tower quicker on a CPU. They alter only rounding."""
+"""Changes that make a model quicker on a CPU. They alter only rounding."""
 
 import math
 from typing import Any
@@ -17,6 +17,15 @@ class _SigmoidGELU(torch.nn.Module):
         return factor.mul_(x).sigmoid_().mul_(x)
 
 
+class _OneDNNLinear(torch.nn.Linear):
+    """torch multiplies float32 matrices with MKL, which takes twice as long on AMD's CPUs."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if torch.is_grad_enabled() or input.numel() <= self.in_features:
+            return super().forward(input)
+        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
+
+
 def tune_for_cpu(model: Any) -> None:
     # A 16-bit type would round too coarsely between the steps above.
     if model.device.type != "cpu" or model.dtype.itemsize < 4:
@@ -27,3 +36,11 @@ def tune_for_cpu(model: Any) -> None:
         elif isinstance(module, torch.nn.Conv2d):
             # Otherwise SmolVLM's patches come out transposed, and every layer copies them.
             module.weight.data = module.weight.contiguous(memory_format=torch.channels_last)
+        elif type(module) is torch.nn.Linear and _suits_onednn(module.weight):
+            module.__class__ = _OneDNNLinear
+
+
+def _suits_onednn(weight: torch.Tensor) -> bool:
+    is_large = weight.numel() >= 2**16  # Or the call costs more than it saves.
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return is_large and has_both and weight.dtype == torch.float32

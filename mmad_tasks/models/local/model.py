@@ -1,33 +1,37 @@
-"""The class that lmms-eval calls. It sorts requests into batches, prepared one ahead."""
+"""The class that lmms-eval calls. It loads a model, and prepares requests one batch ahead."""
 
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
+import psutil
 import torch
 from accelerate import Accelerator
-from lmms_eval.api.instance import GenerationResult, Instance
+from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
 from lmms_eval.api.model import lmms
 from lmms_eval.protocol import ChatMessages
-from more_itertools import chunked, flatten
+from more_itertools import take
 from tqdm import tqdm
 
+from mmad_tasks.core.request import Generation, Response
 from mmad_tasks.errors import MMADError, notice_once
+from mmad_tasks.models.local.answering import MAX_GROUP, Answerer, Asked
+from mmad_tasks.models.local.architectures import TESTED
 from mmad_tasks.models.local.borrowing import lent, unwrapped
 from mmad_tasks.models.local.checkpoint import find_checkpoint
 from mmad_tasks.models.local.cpu import tune_for_cpu
-from mmad_tasks.models.local.generation import Generator, is_token_by_token
 from mmad_tasks.models.local.loading import load_model, usable_device
-from mmad_tasks.models.local.pieces import Messages, Prompt, Splitter
-from mmad_tasks.models.local.processing import configure_images, load_processor, set_thinking
-from mmad_tasks.models.local.sharing import MAX_GROUP, Sharing, obstacle
-from mmad_tasks.models.local.vision import bytes_per_image_token
+from mmad_tasks.models.local.processing import (
+    Messages,
+    configure_images,
+    load_processor,
+    set_thinking,
+)
 from mmad_tasks.workarounds.call_stack import clear_errors, host_frame
 
-Asked = tuple[Messages, dict[str, Any]]  # In the host's form, with its generation settings.
-Batch = tuple[dict[str, Any], dict[str, Any]]  # Inputs of `generate`, and the host's settings.
+K = TypeVar("K")
 
 
 class MMADHF(lmms):
@@ -69,7 +73,7 @@ class MMADHF(lmms):
         )
         if load_in_4bit and load_in_8bit:
             raise MMADError("Give load_in_4bit or load_in_8bit, not both.")
-        self.batch_size = _checked(batch_size)
+        wanted = _wanted(batch_size)
         self._is_the_hosts = host_frame("simple_evaluate") is not None
 
         self.accelerator = Accelerator()
@@ -94,12 +98,11 @@ class MMADHF(lmms):
             attn_implementation=attn_implementation,
             trust_remote_code=trust_remote_code,
         )
-        if self.model.device.type != "meta":  # As it is where device_map offloaded the weights.
-            self.device = self.model.device
+        if self.model.config.model_type in TESTED:
+            tune_for_cpu(self.model)
+        self.batch_size = wanted or _fitting(self.model, max_batch_size)
         self._cache_gib = cache_gib
         self._start()
-        if self.splitter:
-            tune_for_cpu(self.model)
 
     @classmethod
     def from_loaded(
@@ -112,42 +115,60 @@ class MMADHF(lmms):
         lmms.__init__(self)
         self._rank, self._world_size = _place()
         self.model, self.processor, self._is_borrowed = unwrapped(model), processor, True
-        self.batch_size, self._cache_gib = _checked(batch_size), cache_gib
+        self.batch_size = _wanted(batch_size) or _fitting(self.model, None)
+        self.device, self._cache_gib = torch.device("cpu"), cache_gib
         self._start()
         return self
 
-    def _start(self) -> None:
-        """With nothing remembered of earlier requests."""
-        if self._is_borrowed:
-            self.device = (
-                torch.device("cpu") if self.model.device.type == "meta" else self.model.device
-            )
-        self.generator = Generator(self.model, self.processor.tokenizer)
-        self.splitter: Splitter | None = None
-        half = self._cache_gib * 2**30 / 2
-        self.sharing = Sharing(self.model, self.device, half)
-        if reason := obstacle(self.model):
-            notice_once(f"mmad_hf computes each question in full, which is slower: {reason}.")
-        else:
-            self.splitter = Splitter(self.processor, half / bytes_per_image_token(self.model))
+    def responses(
+        self,
+        take_next: Callable[[], list[K]],
+        read: Callable[[K], tuple[Messages, Generation, int]],
+    ) -> Iterator[dict[K, Response]]:
+        """Each batch's responses, until `take_next` gives nothing and all is answered.
 
-    def replies(self, asked: Iterable[Asked]) -> Iterator[list[GenerationResult]]:
-        """Each batch's replies, in the order of the requests, which are read one batch ahead."""
+        `take_next` runs on the caller's thread. `read` runs on another, while the model works, and
+        gives a request's messages in the host's form, its settings and its reasoning limit.
+        """
         if self._is_borrowed:
             self._start()  # It may have been trained or moved since.
-        for inputs, gen_kwargs in _one_ahead(self._batches(asked)):
-            with lent(self.model) if self._is_borrowed else torch.inference_mode():
-                replies = self.generator.replies(inputs, gen_kwargs)
-            yield replies
 
+        def prepare(key: K) -> Asked:
+            messages, generation, reasoning_limit = read(key)
+            messages = ChatMessages(messages=messages).to_hf_messages()
+            return self.answerer.prepare(Asked(key, messages, generation, reasoning_limit))
+
+        ahead: deque[Future[list[Asked]]] = deque()
+        with ThreadPoolExecutor(1) as thread:
+            while True:
+                while len(ahead) < 2 and (keys := take_next()):
+                    ahead.append(thread.submit(list, map(prepare, keys)))
+                if not ahead:
+                    return
+                requests = ahead.popleft().result()
+                while requests:
+                    with lent(self.model) if self._is_borrowed else torch.inference_mode():
+                        responses = self.answerer.answer_some(requests, self.batch_size)
+                    self.batch_size = min(self.batch_size, self.answerer.most_groups)
+                    requests = [asked for asked in requests if asked.key not in responses]
+                    yield responses
+
+    @clear_errors()
     def generate_until(self, requests: list[Instance]) -> list[GenerationResult]:
         """For the host's own tasks."""
-        asked = (
-            (doc_to_messages(self.task_dict[task][split][doc_id]), gen_kwargs)
-            for _, doc_to_messages, gen_kwargs, doc_id, task, split in (x.args for x in requests)
-        )
-        replies = flatten(self.replies(asked))
-        return list(tqdm(replies, "mmad_hf", len(requests), leave=False, disable=self.rank > 0))
+
+        def read(number: int) -> tuple[Messages, Generation, int]:
+            _, doc_to_messages, gen_kwargs, doc_id, task, split = requests[number].args
+            return doc_to_messages(self.task_dict[task][split][doc_id]), gen_kwargs, 0
+
+        numbers, results = iter(range(len(requests))), {}
+        with tqdm(desc="mmad_hf", total=len(requests), leave=False, disable=self.rank > 0) as bar:
+            for batch in self.responses(lambda: take(self.batch_size * MAX_GROUP, numbers), read):
+                bar.update(len(batch))
+                for number, x in batch.items():
+                    counts = TokenCounts(x.input_tokens, x.output_tokens)
+                    results[number] = GenerationResult(x.reply, counts)
+        return [results[number] for number in range(len(requests))]
 
     @clear_errors()
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
@@ -160,47 +181,34 @@ class MMADHF(lmms):
     def clean(self) -> None:
         """The host frees the model before scoring. An object of the caller's stays usable."""
         if self._is_the_hosts:
-            del self.generator, self.sharing, self.splitter
+            del self.answerer
             super().clean()
         else:
             self._start()
 
-    def _batches(self, asked: Iterable[Asked]) -> Iterator[Batch]:
-        """Only neighbours are batched, so replies come in the order of the requests."""
-        for gen_kwargs, run in groupby(asked, lambda request: request[1]):
-            prompts = (self._prompt(*request) for request in run)
-            for shares, alike in groupby(prompts, lambda prompt: isinstance(prompt, Prompt)):
-                for inputs in self._shared(alike) if shares else self._plain(alike):
-                    yield inputs, gen_kwargs
-
-    def _prompt(self, messages: Messages, gen_kwargs: dict[str, Any]) -> Any:
-        """A `Prompt` if the request can share, or else its messages."""
-        messages = ChatMessages(messages=messages).to_hf_messages()
-        if self.splitter and is_token_by_token(gen_kwargs):
-            return self.splitter.split(messages) or messages
-        return messages
-
-    def _shared(self, prompts: Iterable[Prompt]) -> Iterator[dict[str, Any]]:
-        by_stem = groupby(prompts, lambda prompt: prompt.stem)
-        groups = (group for _, alike in by_stem for group in chunked(alike, MAX_GROUP))
-        return map(self.sharing.inputs, chunked(groups, self.batch_size))
-
-    def _plain(self, conversations: Iterable[Messages]) -> Iterator[dict[str, Any]]:
-        for batch in chunked(conversations, self.batch_size):
-            yield self.processor.apply_chat_template(
-                batch,
-                add_generation_prompt=True,
-                tokenize=True,
-                return_dict=True,
-                return_tensors="pt",
-                processor_kwargs={"padding": len(batch) > 1, "padding_side": "left"},
-            ).to(self.device, self.model.dtype)
+    def _start(self) -> None:
+        """With nothing remembered of earlier requests."""
+        if self.model.device.type != "meta":  # As it is where device_map offloaded the weights.
+            self.device = self.model.device
+        self.answerer = Answerer(self.model, self.processor, self.device, self._cache_gib)
 
 
-def _checked(batch_size: int | str) -> int:
+def _wanted(batch_size: int | str) -> int | None:
+    if str(batch_size).partition(":")[0] == "auto":
+        return None
     if not str(batch_size).isdecimal() or int(batch_size) < 1:
-        raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, not {batch_size}.")
+        raise MMADError(f"mmad_hf needs a --batch_size of 1 or more, or auto, not {batch_size}.")
     return int(batch_size)
+
+
+def _fitting(model: Any, most: int | None) -> int:
+    """A GPU says when a batch is too large, which is then halved. On a CPU the system would kill
+    the process instead, so there must be room for the weights a second time.
+    """
+    if model.device.type != "cpu":
+        return most or 16
+    has_room = psutil.virtual_memory().available > model.get_memory_footprint() + 2**32
+    return min(4, most or 4) if has_room else 1
 
 
 def _check_switches(**switches: object) -> None:
@@ -212,12 +220,3 @@ def _check_switches(**switches: object) -> None:
 def _place() -> tuple[int, int]:
     """Not an accelerator's numbers, which are 0 and 1 in every process launched without a GPU."""
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-
-
-def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Read and prepare the next batch's images while the model works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, batches, None)
-        while batch := coming.result():
-            coming = thread.submit(next, batches, None)
-            yield batch

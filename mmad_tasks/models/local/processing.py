@@ -10,6 +10,7 @@ from mmad_tasks.errors import MMADError, notice_once
 from mmad_tasks.models.local import versions
 from mmad_tasks.models.local.checkpoint import Checkpoint, Source, first_line, reading
 
+Messages = list[dict[str, Any]]
 _FIX = (
     "If the checkpoint was saved without its processor, add processor=NAME to --model_args, "
     "naming the model that it was tuned from. That must be an instruction-tuned image-text model "
@@ -37,11 +38,11 @@ def load_processor(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
         if len(trained) > len(processor.tokenizer):  # Training added tokens.
             trained.chat_template = trained.chat_template or processor.tokenizer.chat_template
             processor.tokenizer = trained
-    with_chat_template(processor, str(source))
+    _ensure_chat_template(processor, str(source))
     return processor
 
 
-def with_chat_template(processor: Any, name: str) -> None:
+def _ensure_chat_template(processor: Any, name: str) -> None:
     """Falls back on the tokenizer's template, unless that was written for text alone."""
     if processor.chat_template:
         return
@@ -73,6 +74,18 @@ def configure_images(processor: Any, arguments: dict[str, Any]) -> None:
     processor.images_kwargs = {name: presets[name] for name in presets.keys() - arguments}
     for name in arguments:
         processor.tokenizer.init_kwargs.pop(name, None)
+
+
+def whole_inputs(processor: Any, conversations: list[Messages]) -> Any:
+    """As the processor makes them, padded on the left."""
+    return processor.apply_chat_template(
+        conversations,
+        add_generation_prompt=True,
+        tokenize=True,
+        return_dict=True,
+        return_tensors="pt",
+        **versions.for_processor(processor, padding=len(conversations) > 1, padding_side="left"),
+    )
 
 
 def _has_image_processor(source: Source) -> bool:

@@ -1,67 +1,40 @@
-"""Answers many questions from one copy of what they share.
+"""What the two ways of sharing have in common: the remembered stems, and the loop of `generate`."""
 
-A batch is one sequence in one cache: a stem, then each question's own tokens. Every token keeps
-the position that it would have in its own prompt, and the attention mask shows it only the stem
-and its own question. So nothing is padded, and no stem is copied for each question.
-"""
-
-from collections.abc import Iterable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from cachetools import LRUCache
 from more_itertools import longest_common_prefix
 from torch import Tensor
-from transformers import DynamicCache, PreTrainedModel
+from torch.utils._pytree import tree_leaves
 
-from mmad_tasks.models.local.pieces import Piece, Prompt, joined, remember
-from mmad_tasks.models.local.versions import IS_OLD
-from mmad_tasks.models.local.vision import encode, image_inputs, stem_positions
-
-# The tests compare each of these with plain `generate`.
-PROVEN = ("idefics3", "internvl", "qwen2_5_vl", "qwen2_vl", "qwen3_vl", "qwen3_vl_moe", "smolvlm")
-# Masked attention costs as much as any other, so a group's cost grows with the square of its size.
-MAX_GROUP = 16
+from mmad_tasks.models.local import versions
+from mmad_tasks.models.local.pieces import Prompt, Stem, Tokens, remember
 
 Group = list[Prompt]  # Prompts with one stem.
-Layers = list[tuple[Tensor, Tensor]]  # Each layer's keys and values, with tokens on axis -2.
 
 
-def obstacle(model: Any) -> str | None:
-    """Why the model cannot share, if it cannot."""
-    if not isinstance(model, PreTrainedModel):
-        return "this kind of adapter acts on the whole prompt"
-    if model.config.model_type not in PROVEN:
-        return f"sharing is not proven for the {model.config.model_type} architecture"
-    if IS_OLD and model.config.model_type == "smolvlm":
-        return "sharing for SmolVLM2 needs transformers 5.27"
-    attention = model.config.get_text_config()._attn_implementation
-    if attention not in ("sdpa", "eager"):
-        return f"sharing needs attn_implementation=sdpa or eager, not {attention}"
-    if any(DynamicCache(config=model.config).is_sliding):
-        return "sharing does not support sliding-window attention"
-    return None
+class Writing(Protocol):
+    """The replies of a batch that have not ended."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Drop the replies for which `rows` is false."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Add a token to each reply, and return the logits of the next."""
 
 
-@dataclass
-class Started:
-    """Prompts that the model has read. Each tensor has a row for each prompt."""
-
-    layers: Layers
-    sees: Tensor  # Which tokens of the cache are the prompt's.
-    next_position: Tensor
-    logits: Tensor
-
-
-class Sharing:
+class Sharing(ABC):
     def __init__(self, model: Any, device: torch.device, max_bytes: float) -> None:
-        self.model = model
-        self.device = device
-        self.stems: LRUCache = LRUCache(
-            max_bytes, getsizeof=lambda layers: sum(k.nbytes + v.nbytes for k, v in layers)
-        )
+        self.model, self.device = model, device
+        self.stems: LRUCache = LRUCache(max_bytes, getsizeof=lambda kept: _bytes(kept[0]))
+        self._cache_argument = versions.cache_argument(model)
+
+    @abstractmethod
+    def start(self, groups: list[Group]) -> tuple[Writing, Tensor]:
+        """Read the prompts. The logits are those of each reply's first token."""
 
     def inputs(self, groups: list[Group]) -> dict[str, Any]:
         """Arguments that make `generate` answer these prompts by sharing."""
@@ -76,6 +49,20 @@ class Sharing:
             "custom_generate": partial(self._decode, groups),
         }
 
+    def logits(self, cache: Any, **inputs: Any) -> Tensor:
+        """A forward pass, which adds to the cache."""
+        inputs = {k: x.to(self.device) if torch.is_tensor(x) else x for k, x in inputs.items()}
+        return self.model(**inputs, **{self._cache_argument: cache}, use_cache=True).logits
+
+    def recall(self, stem: Stem) -> tuple[int, Any, int]:
+        """How many pieces have been read before, with the cache and the position after them."""
+        # Every look-up counts as a use, which keeps a reference for as long as it recurs.
+        found = [(n, self.stems.get(_key(stem[:n]))) for n in range(len(stem), 0, -1)]
+        return next(((n, kept[0], kept[1]) for n, kept in found if kept), (0, None, 0))
+
+    def keep(self, stem: Stem, cache: Any, position: int) -> None:
+        remember(self.stems, _key(stem), (cache, position))
+
     def _decode(
         self,
         groups: list[Group],
@@ -87,10 +74,8 @@ class Sharing:
         **model_kwargs: Any,
     ) -> Tensor:
         """The loop of `generate`, in which a finished reply stops costing anything."""
-        started = _together([self._read(group) for group in groups])
-        cache, sees, position = DynamicCache(started.layers), started.sees, started.next_position
-        logits = started.logits.to(input_ids.device, torch.float32)
-        del started  # The cache holds a copy.
+        writing, logits = self.start(groups)
+        logits = logits.to(input_ids.device, torch.float32)
         live = torch.arange(len(input_ids))
         while True:
             scores = logits_processor(input_ids, logits.clone())[live]
@@ -101,90 +86,33 @@ class Sharing:
             if not goes_on.any():
                 return input_ids
             if not goes_on.all():
-                live, sees, position = live[goes_on], sees[goes_on], position[goes_on]
-                needed = sees.any(0)
-                cache, sees = DynamicCache(_select(cache, needed)), sees[:, needed]
-            sees = torch.cat([sees, torch.eye(len(live), dtype=torch.bool)], dim=1)
-            logits[live] = self._forward(tokens[live], position, sees, cache).to(logits)
-            position = position + 1
+                live = live[goes_on]
+                writing.keep(goes_on)
+            logits[live] = writing.step(tokens[live]).to(logits)
 
-    def _read(self, group: Group) -> Started:
-        """One forward pass over what is new in a group's stem, and over all of its tails."""
-        stem = group[0].stem
-        for piece in stem:
-            encode(self.model, piece, self.device)
-        known = next((n for n in range(len(stem), 0, -1) if stem[:n] in self.stems), 0)
-        cache = DynamicCache(self.stems[stem[:known]] if known else None)
-        start = len(joined(stem[:known]))
 
-        # Tails open alike, too. Each keeps at least its last token, whose logits we need.
-        opening = tuple(longest_common_prefix(prompt.tail[:-1] for prompt in group))
-        tails = [prompt.tail[len(opening) :] for prompt in group]
-        shared = (*stem, Piece(opening))
-        positions = stem_positions(self.model, shared)
-        after_shared = int(positions.max()) + 1 if positions.numel() else 0
-        own = torch.cat([torch.arange(len(tail)) for tail in tails]) + after_shared
-        positions = torch.cat([positions, own.expand(*positions.shape[:-1], -1)], dim=-1)
+def likely_again(stem: Stem, known: int) -> list[int]:
+    """The lengths of the beginnings to keep: the opening text, that and the first image, and the
+    whole stem, which another task or an image's next question may need.
+    """
+    return sorted(n for n in {1, 2, len(stem)} if known < n <= len(stem))
 
-        ids = torch.tensor(joined(shared) + tuple(token for tail in tails for token in tail))
-        lengths = torch.tensor([len(joined(shared)), *map(len, tails)])
-        owner = torch.repeat_interleave(lengths)  # 0 for shared tokens, then each tail's number.
-        sees = ((owner == 0) | (owner == owner[start:, None])).tril_(start)
-        last = lengths.cumsum(0)[1:] - 1 - start
-        logits = self._forward(
-            ids[start:],
-            positions[..., start:],
-            sees,
-            cache,
-            logits_to_keep=last.tolist(),  # device_map would send a tensor to the first GPU.
-            **image_inputs(stem[known:]),
-        )
-        self._keep(group, cache)
-        return Started(_select(cache, slice(None)), sees[last], after_shared + lengths[1:], logits)
 
-    def _keep(self, group: Group, cache: DynamicCache) -> None:
-        """Remember the beginnings that are likely to come again."""
-        stem = group[0].stem
-        # The opening text; that and the first reference; all of it if more questions may follow.
-        likely = [stem[:n] for n in (1, 2) if n < len(stem)]
-        if stem and len(group) == MAX_GROUP:
-            likely.append(stem)
-        for pieces in likely:
-            if self.stems.get(pieces) is None:  # Unlike `in`, this counts as a use.
-                remember(self.stems, pieces, _select(cache, torch.arange(len(joined(pieces)))))
+def opening_and_tails(group: Group) -> tuple[Tokens, list[Tokens]]:
+    """Tails open alike, too. Each keeps at least its last token, whose logits we need."""
+    opening = tuple(longest_common_prefix(prompt.tail[:-1] for prompt in group))
+    return opening, [prompt.tail[len(opening) :] for prompt in group]
 
-    def _forward(
-        self, ids: Tensor, positions: Tensor, sees: Tensor, cache: DynamicCache, **inputs: Any
-    ) -> Tensor:
-        device, dtype = self.device, self.model.dtype
-        mask = torch.zeros(sees.shape, dtype=dtype, device=device)
-        mask.masked_fill_(~sees.to(device), torch.finfo(dtype).min)
-        return self.model(
-            input_ids=ids[None].to(device),
-            position_ids=positions.unsqueeze(-2).to(device),
-            attention_mask=mask[None, None],
-            use_cache=True,
-            **{"past_key_values" if IS_OLD else "cache": cache},
-            **inputs,
-        ).logits[0]
+
+def _key(stem: Stem) -> tuple[object, ...]:
+    """Not the pieces themselves, which would keep their images in memory."""
+    return tuple((piece.ids, piece.image_id) for piece in stem)
+
+
+def _bytes(cache: Any) -> int:
+    values = tree_leaves([vars(layer) for layer in cache.layers])
+    return sum(x.untyped_storage().nbytes() for x in values if torch.is_tensor(x))
 
 
 def _choose(scores: Tensor, sample: bool) -> Tensor:
     return torch.multinomial(scores.softmax(-1), 1)[:, 0] if sample else scores.argmax(-1)
-
-
-def _select(cache: Iterable[Any], tokens: Tensor | slice) -> Layers:
-    return [(keys[:, :, tokens], values[:, :, tokens]) for keys, values, *_ in cache]
-
-
-def _together(parts: list[Started]) -> Started:
-    layers = [
-        (torch.cat([k for k, _ in layer], dim=-2), torch.cat([v for _, v in layer], dim=-2))
-        for layer in zip(*(part.layers for part in parts), strict=True)
-    ]
-    return Started(
-        layers,
-        torch.block_diag(*(part.sees for part in parts)),
-        torch.cat([part.next_position for part in parts]),
-        torch.cat([part.logits for part in parts]),
-    )
