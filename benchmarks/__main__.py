@@ -10,6 +10,7 @@ from benchmarks import api_client, functions, lite_error, local_model, many_runs
 
 PARTS = {
     "local": local_model.headline,
+    "local-tasks": local_model.other_tasks,
     "api": api_client.headline,
     "paths": api_client.other_paths,
     "full": api_client.full_size,

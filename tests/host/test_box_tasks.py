@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from command_line import mmad_json
 from live_runs import evaluate, scores, stored
-from lmms_eval.api.instance import GenerationResult, TokenCounts
 from made_roots import make_box_root
+from more_itertools import flatten
 from PIL import Image
 from tiny_models import tiny_qwen2_5_vl
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
+from mmad_tasks.core.request import Response
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
 
@@ -245,14 +246,14 @@ def test_a_local_processors_own_resize_gives_the_right_score(most, tmp_path, mon
     """The model is replaced by one that boxes the red pixels among those that it was handed."""
     checkpoint = tiny_qwen2_5_vl(tmp_path / "tiny")
 
-    def replies(self, asked, *_):
-        for messages, *_ in asked:
-            image = messages[-1]["content"][-2]["url"]
+    def responses(self, take_next, read):
+        for request in flatten(iter(take_next, [])):
+            image = read(request)[0][-1]["content"][-2]["url"]
             grid = self.processor.image_processor([image])["image_grid_thw"][0]
             box = red_box(image.resize((14 * int(grid[2]), 14 * int(grid[1]))))
-            yield [GenerationResult(str(box.tolist()), TokenCounts(9, 9))]
+            yield {request: Response(reply=str(box.tolist()))}
 
-    monkeypatch.setattr(MMADHF, "replies", replies)
+    monkeypatch.setattr(MMADHF, "responses", responses)
     arguments = f"pretrained={checkpoint},max_pixels={most}"
     results = evaluate("mmad_hf", "mmad_bbox", tmp_path / "out", model_args=arguments)
     assert scores(results, "mmad_bbox")["mask_iou"] >= 0.95
