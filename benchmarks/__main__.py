@@ -6,13 +6,16 @@ import io
 import tempfile
 from pathlib import Path
 
-from benchmarks import api_client, functions, lite_error, local_model, many_runs
+from benchmarks import api_client, api_provider, functions, lite_error, local_model, many_runs
 
 PARTS = {
     "local": local_model.headline,
     "local-tasks": local_model.other_tasks,
     "api": api_client.headline,
     "paths": api_client.other_paths,
+    "bill": api_provider.bill,
+    "pace": api_provider.pace,
+    "kill": api_provider.kill,
     "full": api_client.full_size,
     "runs": many_runs.measure,
     "functions": functions.measure,

@@ -24,8 +24,8 @@ Row = tuple[str, str]
 
 
 @contextmanager
-def instant_server() -> Iterator[str]:
-    command = [sys.executable, str(Path(__file__).with_name("instant_server.py"))]
+def serving(script: str = "instant_server.py", *arguments: str) -> Iterator[str]:
+    command = [sys.executable, str(Path(__file__).with_name(script)), *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
@@ -33,23 +33,25 @@ def instant_server() -> Iterator[str]:
             process.kill()
 
 
-def model_arguments(url: str) -> str:
-    return f"model=qwen3-vl,base_url={url},api_key=EMPTY"
+def model_arguments(url: str, name: str = "qwen3-vl") -> str:
+    return f"model={name},base_url={url},api_key=EMPTY"
 
 
-def arrivals(url: str) -> list[tuple[float, int]]:
+def arrivals(url: str) -> list[Any]:
     with urllib.request.urlopen(url) as response:
         return json.load(response)
 
 
-def timed(url: str, task: str, root: Path, **options: Any) -> tuple[float, list[Any]]:
+def timed(
+    url: str, task: str, root: Path, name: str = "qwen3-vl", **options: Any
+) -> tuple[float, list[Any]]:
     """Seconds a request for a whole evaluation, imports aside, and what the server saw."""
     os.environ["MMAD_DATA"] = str(root)
     manager = TaskManager(include_path=[str(TASK_FOLDER), BASELINES], include_defaults=False)
     start = time.perf_counter()
     simple_evaluate(
         model="openai",
-        model_args=model_arguments(url),
+        model_args=model_arguments(url, name),
         tasks=[task],
         task_manager=manager,
         evaluation_tracker=EvaluationTracker(str(root.parent / "results")),
@@ -76,7 +78,7 @@ def compared(name: str, ours: float, usual: float) -> Row:
 
 
 def headline(folder: Path, scale: int) -> Iterator[Row]:
-    with instant_server() as url:
+    with serving() as url:
         timed(url, "mmad_demo", folder / "unused")  # The first call pays for imports.
         # The usual task's cost is the same for each request, so a few of each source are enough.
         usual, _ = timed(url, "usual", inputs.make_root(folder / "few", 38))
@@ -87,7 +89,7 @@ def headline(folder: Path, scale: int) -> Iterator[Row]:
 
 def other_paths(folder: Path, scale: int) -> Iterator[Row]:
     few, many = inputs.make_root(folder / "few", 19), inputs.make_root(folder / "many", 190 * scale)
-    with instant_server() as url:
+    with serving() as url:
         timed(url, "mmad_demo", folder / "unused")
         usual, _ = timed(url, "usual", few)
         yield compared("folders", timed(url, "mmad", many)[0], usual)
@@ -135,7 +137,7 @@ def full_size(folder: Path, scale: int) -> Iterator[Row]:
             output,
         )
 
-    with instant_server() as url:
+    with serving() as url:
         seconds, memory = evaluation("mmad", "api", "openai", "--model_args", model_arguments(url))
         times = [arrival for arrival, _ in arrivals(url)]
     tenth = len(times) // 10

@@ -12,7 +12,7 @@ REPLY = {
     "choices": [{"index": 0, "message": {"role": "assistant", "content": "A"}}],
     "usage": {"prompt_tokens": 2600, "completion_tokens": 1, "total_tokens": 2601},
 }
-seen: list[tuple[float, int]] = []
+seen: list[tuple[float, ...]] = []
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,8 +27,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send(REPLY)
 
     def do_GET(self) -> None:
-        self.send(seen)
-        seen.clear()
+        taken = seen[:]
+        del seen[: len(taken)]
+        self.send(taken)
 
     def send(self, value: object) -> None:
         content = json.dumps(value).encode()
@@ -42,8 +43,12 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-if __name__ == "__main__":
+def serve(handler: type[Handler]) -> None:
     ThreadingHTTPServer.request_queue_size = 256
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     print(server.server_port, flush=True)
     server.serve_forever()
+
+
+if __name__ == "__main__":
+    serve(Handler)

@@ -11,8 +11,8 @@ from PIL import Image
 
 
 class Request:
-    def __init__(self, body, key):
-        self.body, self.key = body, key
+    def __init__(self, body, key, path=""):
+        self.body, self.key, self.path = body, key, path
         self.parts = body["messages"][-1]["content"]
         self.text = "".join(part.get("text", "") for part in self.parts)
         self.urls = [part["image_url"]["url"] for part in self.parts if "image_url" in part]
@@ -33,9 +33,12 @@ class Request:
 class Refused(Exception):
     """Raised by a model to answer with an HTTP error: its status and message."""
 
+    def __init__(self, status, message, headers=(), **fields):
+        self.status, self.headers, self.error = status, headers, {"message": message} | fields
+
 
 class ModelServer(ThreadingHTTPServer):
-    """`model` takes a Request and returns a reply, or (reply, tokens[, finish reason])."""
+    """`model` takes a Request and returns a reply, (reply, tokens[, finish reason]) or a body."""
 
     request_queue_size = 256
 
@@ -63,12 +66,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(body, self.headers["Authorization"].removeprefix("Bearer "))
+        key = self.headers["Authorization"] or self.headers["api-key"] or self.headers["x-api-key"]
+        request = Request(body, key.removeprefix("Bearer "), self.path)
         self.server.requests.append(request)
         try:
             reply = self.server.model(request)
         except Refused as refusal:
-            return self._send(refusal.args[0], {"error": {"message": refusal.args[1]}})
+            return self._send(refusal.status, {"error": refusal.error}, refusal.headers)
+        if isinstance(reply, dict):
+            return self._send(200, reply)
         text, tokens, reason = (
             (*reply, "stop")[:3] if isinstance(reply, tuple) else (reply, 1, "stop")
         )
@@ -77,11 +83,13 @@ class _Handler(BaseHTTPRequestHandler):
         usage = {"prompt_tokens": self.server.count_input(request), "completion_tokens": tokens}
         self._send(200, {"choices": [choice], "usage": usage})
 
-    def _send(self, status, body):
+    def _send(self, status, body, headers=()):
         content = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(content)
 

@@ -117,6 +117,13 @@ class Response:
         return bool(self.reasoning or self.reasoning_tokens) or has_reasoning(self.reply)
 
 
+# The fields of a response that add up.
+USAGE = (
+    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
+    *("sent_bytes", "seconds"),
+)
+
+
 def plain(generation: Generation) -> Generation:
     """With 0 for the temperature 0.0, which also lets OpenAI's client use its quick encoder."""
     return generation | {"temperature": 0} if generation.get("temperature") == 0 else generation

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
+from time import monotonic
 
 from mmad_tasks.core.request import Request, as_it_took_effect
 from mmad_tasks.errors import MMADError
@@ -19,6 +20,7 @@ from mmad_tasks.evaluation.saved_replies import SavedReplies, Storage
 from mmad_tasks.evaluation.trial import LiveTrial
 from mmad_tasks.runs.run import Run, RunInfo
 from mmad_tasks.runs.run_files import write_run
+from mmad_tasks.runs.usage import pace_of
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,11 @@ def evaluate(
 
         # Ask
         saved = SavedReplies(storage, jobs[0].info, pictures)
-        responses, reused = resume({job.info.task: job for job in jobs}, saved, asking)
-        responses = asking.ask_all(jobs, known=responses, save=saved.add)
+        known, reused = resume({job.info.task: job for job in jobs}, saved, asking)
+        start = monotonic()
+        responses = asking.ask_all(jobs, known, save=saved.add)
+        new = [responses[request] for request in responses if request not in known]
+        pace = pace_of(new, monotonic() - start, asker.width)
 
     # Score
     date = datetime.now(timezone.utc).isoformat()
@@ -57,6 +62,8 @@ def evaluate(
             job.info,
             generation=as_it_took_effect(asker.in_effect(job.info.generation), answers),
             reused=reused.of(requests),
+            whole=len(job.plan.items),
+            pace=pace,
             date=date,
             versions=versions,
         )

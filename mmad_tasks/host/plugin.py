@@ -5,6 +5,7 @@ from typing import Any
 
 from mmad_tasks.evaluation.task_files import TASK_FOLDER
 from mmad_tasks.host.script import adopt_command
+from mmad_tasks.workarounds.api_back_ends import allow_automatic_batch_size
 from mmad_tasks.workarounds.command_line import add_task_folder
 
 
@@ -13,6 +14,7 @@ def models() -> Any:
     from lmms_eval.models.registry_v2 import ModelManifest
 
     add_task_folder(TASK_FOLDER)
+    allow_automatic_batch_size()
     if "lmms_eval.__main__" in sys.modules:
         adopt_command()
     return ModelManifest("mmad_hf", chat_class_path="mmad_tasks.models.local.MMADHF")

@@ -1,13 +1,14 @@
 """Asking one of the host's back ends. They answer only whole lists, so we ask in rounds."""
 
 import copy
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from lmms_eval.api.instance import Instance
 
 from mmad_tasks.core.request import Generation, Request, Size
-from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
+from mmad_tasks.evaluation.asker import Arrived, Asker, Queue, Responses
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.processes import holding_signals
 from mmad_tasks.models import ranks
@@ -42,18 +43,36 @@ class HostBackEnd(Asker):
         with back_ends.adjusted(self.lm), usage.short_history() as fold_usage:
             while True:
                 requests = self._take(queue)
-                asked = ranks.padded(requests) if back_ends.needs_equal_calls(self.lm) else requests
-                if not asked:
-                    return
                 with holding_signals():
                     start = monotonic()
-                    instances = [self._instance(request, pictures) for request in asked]
-                    responses = back_ends.ask(self.lm, instances, asked)
-                    if pictures.error:
-                        raise pictures.error
-                    self._pace.note(sum(not x.failure for x in responses), monotonic() - start)
-                    arrived(dict(zip(requests, responses, strict=False)))  # Not the padding.
+                    if (responses := self._call(requests, pictures)) is None:
+                        return
+                    if self.asks_again:
+                        responses |= self._with_room_to_reason(responses, pictures)
+                    answered = sum(not response.failure for response in responses.values())
+                    self._pace.note(answered, monotonic() - start)
+                    arrived(responses)
                 fold_usage()
+
+    def _call(self, requests: list[Request], pictures: PictureCache) -> Responses | None:
+        """None if no rank that computes with this one has anything to ask."""
+        asked = ranks.padded(requests) if back_ends.needs_equal_calls(self.lm) else requests
+        if not asked:
+            return None
+        responses = back_ends.ask(self.lm, [self._instance(x, pictures) for x in asked], asked)
+        if pictures.error:
+            raise pictures.error
+        return dict(zip(requests, responses, strict=False))  # Not the padding.
+
+    def _with_room_to_reason(self, responses: Responses, pictures: PictureCache) -> Responses:
+        """New responses for those that were cut off while they reasoned."""
+        longer = {
+            replace(x, generation=x.generation | {"max_new_tokens": x.reasoning_limit}): x
+            for x, y in responses.items()
+            if y.cut_off and x.reasoning_limit > x.limit and (y.reasons or not y.reply)
+        }
+        again = self._call(list(longer), pictures) or {}
+        return {longer[request]: new for request, new in again.items() if not new.failure}
 
     def _take(self, queue: Queue) -> list[Request]:
         requests: list[Request] = []

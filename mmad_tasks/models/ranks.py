@@ -26,6 +26,7 @@ T = TypeVar("T")
 class AcrossRanks(Asker):
     def __init__(self, asker: Asker) -> None:
         self._asker, self._pace = asker, Pace(asker.width)
+        self.width = asker.width * dist.get_world_size()
         self.interleaves, self.asks_again = asker.interleaves, asker.asks_again
         self.takes_system = asker.takes_system
 

@@ -14,6 +14,7 @@ from mmad_tasks.core.kind import Kind, Result
 from mmad_tasks.kinds import kind_of
 from mmad_tasks.questions.normality import shows_normal
 from mmad_tasks.questions.question import DISCRIMINATION
+from mmad_tasks.runs.usage import Usage, projected, usage_of
 
 # A larger share of rejected requests points to a fault of the set-up, not of the requests.
 MOST_REJECTED = 0.01
@@ -39,6 +40,8 @@ class RunInfo(Identity):
     date: str = ""  # When it ended, in ISO 8601 and UTC.
     versions: dict[str, str] = field(default_factory=dict)
     reused: Reused | None = None
+    whole: int | None = None  # The task's requests without --limit and --offset.
+    pace: float | None = None  # The seconds that a request would add to a long run.
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,15 @@ class Run:
         failures = ("failed",) if self.rejected else ("failed", "rejected")
         return Counter(record.reply for record in self.records if record.failure in failures)
 
+    @cached_property
+    def usage(self) -> Usage:
+        info, answers = self.info, [record for record in self.records if not record.failure]
+        usage = usage_of(answers, info.model, info.date) | {"projected": None}
+        is_partial = info.limit or info.offset or self.failures
+        if is_partial and info.whole and 0 < len(answers) < info.whole:
+            usage["projected"] = projected(usage, info.whole, info.pace)
+        return usage
+
     @property
     def scores(self) -> dict[str, Any]:
         """What `mmad score --json` prints."""
@@ -93,6 +105,7 @@ class Run:
             "failed_requests": self.failures.total(),
             "rejected_requests": len(self.rejected),
             "reused_replies": self.info.reused.count if self.info.reused else 0,
+            "usage": self.usage,
             **self.result.breakdowns,
         }
         return as_json(scores)

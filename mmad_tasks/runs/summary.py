@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mmad_tasks.core.terminal import number, printable, text_table
+from mmad_tasks.runs import usage
 from mmad_tasks.runs.run import MOST_REJECTED, Run
 
 _MESSAGE_CHARACTERS = 300
@@ -15,6 +16,7 @@ def summarize(run: Run) -> str:
         *([_headline(run)] if run.kind.is_a_score else []),
         "",
         *run.result.lines,
+        *usage.lines(run.usage),
         *map(printable, _notes(run)),
         printable(f"Signature: {run.info.signature}"),
     ]
@@ -51,10 +53,15 @@ def _notes(run: Run) -> Iterator[str]:
     if reused := run.info.reused:
         times = " to ".join(dict.fromkeys([reused.first, reused.last]))
         yield f"{reused.count:,} replies were reused, from {times}."
-    limit = run.info.generation.get("max_new_tokens")
-    if limit and (cut_off := sum(record.cut_off for record in run.records)):
+    short = run.info.generation.get("max_new_tokens", 0)
+    long = run.info.generation.get("reasoning_limit") or short
+    cut_off = [record for record in run.records if short and record.cut_off]
+    limits = Counter(
+        long if x.reasons or (x.output_tokens or 0) > short else short for x in cut_off
+    )
+    for limit, count in sorted(limits.items()):
         yield (
-            f"{cut_off:,} replies were cut off at the limit of {limit} tokens. Raise it with "
+            f"{count:,} replies were cut off at the limit of {limit} tokens. Raise it with "
             f"--gen_kwargs max_new_tokens={max(2 * limit, 2048)}"
         )
     if run.rejected:

@@ -1,5 +1,6 @@
 """What the host's OpenAI-style back ends know of their server. We ask it ourselves."""
 
+import functools
 import inspect
 import os
 import re
@@ -36,6 +37,26 @@ def is_api(lm: Any) -> bool:
     """Not if a user's class asks in a way of its own, or the model is given tools."""
     module = getattr(lm.generate_until, "__module__", None)
     return module in _MODULES and not getattr(lm, "mcp_client", None)
+
+
+@functools.cache
+def allow_automatic_batch_size() -> None:
+    """These back ends have no batches, yet fail on `auto` as they are built, before any task loads.
+
+    So this patch stays, and holds for any task.
+    """
+    from lmms_eval.api.model import lmms
+
+    create = lmms.create_from_arg_string.__func__
+
+    def without_auto(cls: type, arg_string: str, additional_config: Any = None) -> Any:
+        config = dict(additional_config or {})
+        is_ours = any(base.__module__ in _MODULES for base in cls.__mro__)
+        if is_ours and str(config.get("batch_size")).startswith("auto"):
+            del config["batch_size"]
+        return create(cls, arg_string, config)
+
+    lmms.create_from_arg_string = classmethod(without_auto)
 
 
 def endpoint_of(lm: Any, arguments: dict[str, Any]) -> Endpoint:

@@ -111,7 +111,9 @@ def needs_equal_calls(lm: Any) -> bool:
 
 
 def generation_in_effect(lm: Any, asked: Generation) -> Generation:
-    effect = {name: value for name, value in asked.items() if name != "reasoning_limit"}
+    effect = dict(asked)
+    if not allows_many_calls(lm):
+        effect.pop("reasoning_limit", None)
     if _is_vllm(lm):
         effect["max_new_tokens"] = max(asked["max_new_tokens"], lm.max_new_tokens)
     return effect

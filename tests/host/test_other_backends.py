@@ -114,6 +114,19 @@ def test_who_reached_the_limit(module, reply, attributes, cut_off, root, tmp_pat
     assert (record["cut_off"], record["letter"] is None) == (cut_off, cut_off)
 
 
+def test_a_reply_that_is_cut_off_while_it_reasons_is_asked_for_again(root, tmp_path):
+    def reply(request):
+        limit = request.args[1]["max_new_tokens"]
+        if "question 1" in request.args[0]:
+            return GenerationResult("and and", TokenCounts(9, limit))
+        text = "<think>Hm" if limit < 6000 else "<think>Hm</think>A"
+        return GenerationResult(text, TokenCounts(9, min(limit, 6000)))
+
+    evaluate(backend(generate_until=lambda xs: list(map(reply, xs))), output=tmp_path, limit=2)
+    found = [(record["letter"], record["output_tokens"]) for record in stored(tmp_path)[1]]
+    assert found == [("A", 6000), (None, 2048)]
+
+
 def test_vllms_own_larger_limit_is_the_one_recorded(root, tmp_path):
     client = SimpleNamespace(get_tokenizer=lambda: WORDS)
     lm = backend("simple.vllm:VLLM", LONG, max_new_tokens=4096, client=client)

@@ -19,6 +19,10 @@ from mmad_tasks.workarounds.api_back_ends import Endpoint
 
 _STREAK = 16  # After so many failures in a row, a request that has succeeded is asked again.
 _GRACE_SECONDS = 5  # How long a run that is stopping waits for the replies under way.
+_STOPPED = (
+    "The server no longer answers, so the run has stopped. With --output_path, the same command "
+    "goes on from here. The server said: "
+)
 
 
 class ApiAsker(Asker):
@@ -51,8 +55,8 @@ class ApiAsker(Asker):
                 window.stop()
             if window.error:
                 raise window.error
-            # For a caller whose signal handler lets it go on.
-            queue.extendleft([call.request] for call in (*window.calls, *order.unsent()))
+            order.put_back(window.calls)  # In case a signal's handler lets the caller go on.
+            order.close()
 
     def _fill(self, window: "_Window", order: Order) -> None:
         while len(window.calls) < self.width and not (window.stopping.is_set() or window.control):
@@ -69,21 +73,19 @@ class ApiAsker(Asker):
             if not response.failure:
                 self._answered, self._failures = call, 0
                 usage.log(self._model, call.request.task, response)
-            elif response.failure == "failed" and response.reply != usage.OVER_BUDGET:
-                self._failures += 1
-        if window.control in ended:
-            assert window.control
-            response, window.control, self._failures = ended.pop(window.control), None, 0
-            if response.failure == "failed" and response.reply != usage.OVER_BUDGET:
-                window.stop(
-                    MMADError(
-                        "The server no longer answers, so the run has stopped. With --output_path, "
-                        f"the same command goes on from here. The server said: {response.reply}"
-                    )
-                )
-        stopping = window.stopping.is_set()
-        order.put_back([call for call in ended if stopping and ended[call].failure])
-        return {call: x for call, x in ended.items() if not (stopping and x.failure)}
+            self._failures += _is_the_servers_fault(response)
+        if window.control and (control := ended.pop(window.control, None)):
+            window.control, self._failures = None, 0
+            if _is_the_servers_fault(control):
+                window.stop(MMADError(_STOPPED + control.reply))
+        if window.stopping.is_set():  # Which may have cut their retries short.
+            order.put_back(call for call in ended if ended[call].failure)
+            return {call: response for call, response in ended.items() if not response.failure}
+        return ended
+
+
+def _is_the_servers_fault(response: Response) -> bool:
+    return response.failure == "failed" and response.reply != usage.OVER_BUDGET
 
 
 class _Window:

@@ -6,9 +6,12 @@ the cache, so one request warms a prefix while those that share it wait.
 
 import re
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
+
+from more_itertools import map_reduce
 
 from mmad_tasks.core.request import Picture, Prompt, Request
 from mmad_tasks.evaluation.asker import Queue
@@ -17,7 +20,7 @@ from mmad_tasks.models.api.content import Encoded, Images
 Prefix = tuple[str, Prompt]  # With the system message.
 _GROUPS_AHEAD = 24  # Groups that share a reference are neighbours, apart from other tasks' groups.
 _MOST_MARKS = 4
-_WAITING_A_SLOT = 32
+_WAITING_A_SLOT = 64  # One reference may serve a whole dataset.
 
 
 @dataclass(frozen=True)
@@ -82,17 +85,21 @@ class Order:
         for prefix in call.shared:
             if self._warming.get(prefix) is call:
                 del self._warming[prefix]
-        if answered and self._warm is not None:
-            self._warm.update(call.shared)
         released = self._waiting.pop(call, [])
         self._room += len(released)
-        self._ready.extendleft(reversed(released))
+        if not answered:
+            self.put_back(released)  # The caller may give up, and empty the queue.
+        elif self._warm is not None:
+            self._warm.update(call.shared)
+            self._ready.extendleft(reversed(released))
 
-    def put_back(self, calls: list[Call]) -> None:
-        self._ready.extend(calls)
+    def put_back(self, calls: Iterable[Call]) -> None:
+        groups = map_reduce((call.request for call in calls), lambda x: tuple(x.pictures))
+        self._queue.extendleft(reversed(groups.values()))
 
-    def unsent(self) -> list[Call]:
-        return [*self._ready, *(call for calls in self._waiting.values() for call in calls)]
+    def close(self) -> None:
+        """Return to the queue what has not been handed out."""
+        self.put_back(chain(self._ready, *self._waiting.values()))
 
     def _take(self, group: list[Request]) -> None:
         uses: Counter[Prefix | None] = Counter()

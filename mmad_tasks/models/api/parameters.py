@@ -11,7 +11,7 @@ from mmad_tasks.errors import MMADError
 from mmad_tasks.models.api.trouble import Trouble
 
 LIMITS = ("max_tokens", "max_completion_tokens")
-CACHE_MARKS = "cache marks"
+CACHE_MARKS, LIMIT = "cache marks", "the token limit"
 _NOT_PARAMETERS = ("max_new_tokens", "reasoning_limit", "do_sample", "until", "extra_body")
 _ABOUT_CACHE = re.compile(r"prompt_cache|cache_control")
 _TOO_LONG = re.compile(
@@ -88,30 +88,33 @@ class Dialect:
             effect[name] = min([effect[name], *self.most_tokens.values()])
         return effect
 
-    def after(self, trouble: Trouble, sent: dict[str, Any], marked: bool, images: int) -> "Dialect":
-        """The dialect to try next, which is this one if the refusal teaches nothing."""
-        name = blamed(trouble, sent)
-        if marked and _ABOUT_CACHE.search(f"{trouble.parameter} {trouble.message}"):
-            return replace(self, refused=self.refused | {CACHE_MARKS})
-        if _TOO_LONG.search(trouble.message):
-            lower = _lowered(limit_in(sent), trouble.message)
-            return self | Dialect(most_tokens={images: lower}) if lower > 0 else self
-        if name in ("temperature", "max_tokens"):
-            return replace(self, refused=self.refused | {name})
-        return self
+    def after(
+        self, trouble: Trouble, sent: dict[str, Any], ours: set[str], images: int
+    ) -> "Dialect":
+        """The dialect to try next, if the refusal is about something of `ours`. Else it raises."""
+        about = f"{trouble.parameter} {trouble.message}"
+        if CACHE_MARKS in ours and _ABOUT_CACHE.search(about):
+            return self | Dialect(frozenset([CACHE_MARKS]))
+        if _TOO_LONG.search(about):
+            if (lower := _lowered(limit_in(sent), about)) <= 0:
+                raise trouble  # The prompt alone is too long.
+            if LIMIT in ours:
+                return self | Dialect(most_tokens={images: lower})
+            named = [LIMIT]
+        elif trouble.parameter in sent:
+            named = [trouble.parameter]
+        else:
+            named = [x for x in sent if re.search(rf"\b{re.escape(x)}\b", about, re.IGNORECASE)]
+        if optional := [name for name in named if name in ours]:
+            return self | Dialect(frozenset(optional[:1]))
+        if theirs := [name for name in named if name != "max_completion_tokens"]:
+            advice = f"The server refuses {theirs[0]} as you set it: change or remove it."
+            raise replace(trouble, message=f"{advice} {trouble.message}")
+        raise trouble
 
 
 def limit_in(sent: dict[str, Any]) -> int:
     return next(sent[name] for name in LIMITS if name in sent)
-
-
-def blamed(trouble: Trouble, sent: Collection[str]) -> str | None:
-    """The parameter that a refusal names, or else the first that its message does."""
-    if trouble.parameter in sent:
-        return trouble.parameter
-    names = "|".join(re.escape(name) for name in sent if len(name) > 1)
-    match = re.search(rf"\b(?:{names})\b", trouble.message, re.IGNORECASE)
-    return match[0].lower() if match else None
 
 
 def _lowered(limit: int, message: str) -> int:

@@ -10,13 +10,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mmad_tasks.core.request import Request, Response
+from mmad_tasks.core.request import USAGE, Request, Response
 from mmad_tasks.errors import notice_once
 
-_USAGE = (
-    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens"),
-    *("sent_bytes", "seconds"),
-)
 _TAIL = 2000  # Prose of this many characters shrinks to about half, and a loop to far less.
 _MOST_GUESSES = 3
 
@@ -51,7 +47,7 @@ class Reasoning:
             self._wrong_guesses += 1
             first, second = second, first
         spent: dict[str, Any] = {
-            name: (getattr(first, name) or 0) + (getattr(second, name) or 0) for name in _USAGE
+            name: (getattr(first, name) or 0) + (getattr(second, name) or 0) for name in USAGE
         }
         return replace(second, **{name: total for name, total in spent.items() if total})
 

@@ -9,16 +9,16 @@ from typing import Any
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.request import Generation, Response
 from mmad_tasks.core.responses import failure
-from mmad_tasks.errors import MMADError, notice_once
+from mmad_tasks.errors import notice_once
 from mmad_tasks.models.api import answers
 from mmad_tasks.models.api.caching import Call, caching_of
 from mmad_tasks.models.api.client import client_for
 from mmad_tasks.models.api.content import messages
 from mmad_tasks.models.api.parameters import (
     CACHE_MARKS,
+    LIMIT,
     LIMITS,
     Dialect,
-    blamed,
     limit_in,
     parameters,
 )
@@ -43,7 +43,6 @@ class Server:
         self._client = client_for(endpoint)
         self._retrying = Retrying(endpoint.max_retries, endpoint.backoff)
         self._reasoning, self._dialect, self._lock = Reasoning(), Dialect(), threading.Lock()
-        self._accepted: set[str] = set()  # The parameters of requests that were answered.
         self.caching = caching_of(endpoint.model)
 
     def in_effect(self, generation: Generation) -> Generation:
@@ -72,40 +71,24 @@ class Server:
             except Trouble as trouble:
                 if trouble.status not in (400, 422):
                     raise
-                changed = dialect.after(trouble, sent, marked, images)
-                self._keep_the_users(trouble, sent, changed.spoken(wanted, limit, images), call)
-                if changed == dialect:
-                    raise
-                dialect = changed
+                if "output limit was reached" in trouble.message:  # OpenAI, at times.
+                    return Response(cut_off=True, sampled="temperature" not in sent)
+                ours = self._ours(sent, marked, is_short=limit == call.request.limit)
+                dialect = dialect.after(trouble, sent, ours, images)
             else:
                 self._learn(dialect, sent)
                 return response
 
-    def _keep_the_users(
-        self, trouble: Trouble, sent: dict[str, Any], instead: dict[str, Any], call: Call
-    ) -> None:
-        """What the user gave is not ours to change."""
-        theirs = {
-            name for name in sent if name in self._given or name not in ("temperature", *LIMITS)
-        }
-        name = blamed(trouble, sent)
-        if limit_in(instead) < limit_in(sent):
-            is_first = limit_in(sent) == call.request.limit
-            name = "max_new_tokens" if is_first else "reasoning_limit"
-            theirs = set(self._given)
-        if name not in theirs:
-            return
-        if name in self._accepted:  # Other requests got through with it.
-            raise trouble
-        raise MMADError(
-            f"The server refuses {name} as you set it. Change or remove it in --gen_kwargs or "
-            f"the task's file. The server said: {trouble}"
-        )
+    def _ours(self, sent: dict[str, Any], marked: bool, is_short: bool) -> set[str]:
+        """What we chose, and so may change."""
+        limit = "max_new_tokens" if is_short else "reasoning_limit"
+        ours = {"temperature", "max_tokens"}.intersection(sent).difference(self._given)
+        ours |= {CACHE_MARKS} if marked else set()
+        return ours if {limit, *LIMITS}.intersection(self._given) else ours | {LIMIT}
 
     def _learn(self, dialect: Dialect, sent: dict[str, Any]) -> None:
         roomy = {n: most for n, most in dialect.most_tokens.items() if most >= _LEAST_LIMIT}
         with self._lock:
-            self._accepted |= {*sent, "max_new_tokens"}
             self._dialect |= replace(dialect, most_tokens=roomy)
             for name in dialect.refused:
                 notice_once(f"{self._endpoint.model} {_NOTICES[name]}.")
