@@ -177,9 +177,9 @@ def _submit(arguments: argparse.Namespace) -> None:
 
 
 def _all_runs(arguments: argparse.Namespace) -> list["Run"]:
-    from mmad_tasks.runs.run_reading import read_run, run_files_at
+    from mmad_tasks.runs.run_reading import read_runs
 
-    return _narrowed(list(map(read_run, run_files_at(*arguments.runs))), arguments)
+    return _narrowed(read_runs(*arguments.runs), arguments)
 
 
 def _narrowed(runs: Sequence["Run"], arguments: argparse.Namespace) -> list["Run"]:

@@ -26,9 +26,9 @@ _KINDS = (
 _CARRY_ON = "Run the same lmms_eval command again to finish it."
 
 
-def read_runs(path: Path, box_format: str | None = None) -> list[Run]:
-    """Every distinct run at a path, scored afresh. `box_format` replaces that of our box runs."""
-    return [_read_file(file, box_format) for file in run_files_at(path)]
+def read_runs(*paths: Path) -> list[Run]:
+    """Every distinct run at each path, scored afresh."""
+    return [_read_file(file, None) for file in run_files_at(*paths)]
 
 
 def run_files_at(*paths: Path) -> list[Path]:
@@ -38,7 +38,7 @@ def run_files_at(*paths: Path) -> list[Path]:
 
 
 def read_run(path: Path, box_format: str | None = None) -> Run:
-    """The one run at a path, scored afresh."""
+    """The one run at a path, scored afresh. `box_format` replaces that of a box run of ours."""
     files = _files_at(path)
     if len(files) > 1:
         raise MMADError(

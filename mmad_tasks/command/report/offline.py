@@ -19,6 +19,7 @@ _MOST_CARDS = 1000
 _TEXT_SHARE = 1 / 3  # Of the bytes that the tables leave. The pictures get the rest.
 _PICTURE_BYTES = 32_000  # The least that one may take, in base64. It sets how many there are.
 _PICTURE_PIXELS = 1024 * 1024
+_PIXELS_A_BYTE = 16  # As most photographs compress, so that few are encoded twice.
 _MOST_SKIPPED = 20  # Cards that turn out too long, before the search for shorter ones ends.
 _THREADS = 4  # Each holds a decoded image of up to 9 million pixels.
 
@@ -65,8 +66,9 @@ def _embed(pictures: Pictures, sources: Sequence[Source], room: int) -> dict[str
     """Data addresses by id. The pictures share the room equally."""
     found = [source for source in sources if pictures.size(source)]
     max_bytes = 3 / 4 * room / max(1, len(found)) - 200  # Base64, and the markup around it.
+    pixels = min(_PICTURE_PIXELS, int(max_bytes * _PIXELS_A_BYTE))
     with ThreadPoolExecutor(_THREADS) as pool:
-        jobs = {x.id: pool.submit(pictures.webp, x, _PICTURE_PIXELS, max_bytes) for x in found}
+        jobs = {x.id: pool.submit(pictures.webp, x, pixels, max_bytes) for x in found}
     embedded = {}
     for name, job in jobs.items():
         try:
