@@ -114,6 +114,9 @@ def test_disagreements_show_both_replies_side_by_side(visit):
     )
     tab.click(".pair >> text=disagreements")
     expect(tab.locator("#count")).to_contain_text("Disagreements")
+    tab.goto(f"{tab.url}&verdict=right")
+    expect(tab.locator("#count")).to_contain_text("Disagreements (runs 1 and 2): ")
+    expect(tab.locator(".card").first).to_be_visible()
     left, right = (tab.locator(".card .reply").nth(n).bounding_box() for n in (0, 1))
     assert left["x"] + left["width"] < right["x"]
 

@@ -15,6 +15,7 @@ let listed = null, opened = null;
 
 function chosen() {
   const state = { run: filters.run.options[0].value, verdict: "wrong", ...Object.fromEntries(address()) };
+  if (state.run.includes("-")) state.verdict = "wrong";  // Every disagreement is listed as a failure.
   return Object.fromEntries(INDEX.facets.filter((facet) => state[facet]).map((facet) => [facet, state[facet]]));
 }
 
@@ -38,6 +39,7 @@ async function fetched(start, end, query) {
 function fillFilters(facets) {
   filters.run.value = facets.run;
   filters.verdict.value = facets.verdict;
+  filters.verdict.disabled = facets.run.includes("-");
   for (const select of filters.querySelectorAll(".counted")) {
     const { [select.name]: value, ...others } = facets;
     const counts = new Map(value ? [[value, 0]] : []);
