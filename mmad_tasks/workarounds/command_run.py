@@ -96,7 +96,7 @@ def checking_files(succeeded: list[bool]) -> Iterator[None]:
     def check(tracker: Any, ending: str, is_whole: Callable[[Any], object]) -> None:
         if not tracker.output_path:
             return
-        folder = Path(str(tracker.output_path), tracker.general_config_tracker.model_name_sanitized)
+        folder = Path(tracker.output_path, tracker.general_config_tracker.model_name_sanitized)
         path = folder / f"{getattr(tracker, 'date_id', '')}_{ending}"
         with suppress(OSError, ValueError), path.open("rb") as file:
             if is_whole(file):
@@ -109,6 +109,8 @@ def checking_files(succeeded: list[bool]) -> Iterator[None]:
         )
 
     def results(save: Any, tracker: Any, *args: Any, **options: Any) -> None:
+        # The host reads `--output_path 500` as a number, and then cannot save there.
+        tracker.output_path = tracker.output_path and str(tracker.output_path)
         save(tracker, *args, **options)
         check(tracker, "results.json", json.load)
 
