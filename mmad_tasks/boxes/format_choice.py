@@ -22,11 +22,12 @@ def as_declared(identity: SomeIdentity, setting: str) -> SomeIdentity:
         raise bad_setting("MMAD_BOX_FORMAT", f"one of auto, {', '.join(FORMATS)}")
     family = _family(identity)
     box_format = setting if setting != "auto" else family.box_format if family else None
+    official = identity.protocol.prompt is None  # A prompt of one's own gets no added sentence.
     return replace(
         identity,
         box_format=box_format,
         box_format_from="setting" if setting != "auto" else "family" if family else None,
-        box_hint=family.hint_for(box_format) if family and box_format else "",
+        box_hint=family.hint_for(box_format) if family and box_format and official else "",
     )
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from more_itertools import map_reduce
 
@@ -17,7 +17,9 @@ from mmad_tasks.errors import MMADError
 _MAX_BYTES = 20_000_000
 _MAX_LINE = 4096
 _WILDCARD = re.compile(r"[*?[]")
-FORM = "A line is an image's key, a path that ends in one, or a pattern such as VisA/pcb*/*."
+FORM = (
+    "A line is an image's key, a path that ends in one, a folder, or a pattern such as VisA/pcb*/*."
+)
 
 
 class ImageList:
@@ -27,7 +29,7 @@ class ImageList:
         self.path, self.matched = path, set[str]()
         self.unmatched: dict[int, str] = {}  # By line number.
         self._keys = map_reduce(keys, _spelling)
-        self._folders = set(map(folder_of, self._keys))
+        self._folders = {str(x) for key in self._keys for x in PurePosixPath(key).parents[:-1]}
         for number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
             if len(line) > _MAX_LINE:
                 raise MMADError(f"{path}, line {number}: over {_MAX_LINE:,} characters. {FORM}")
@@ -50,6 +52,8 @@ class ImageList:
         for start in (n for n, part in enumerate(parts) if n == 0 or self._is_folder(part)):
             names = list(_aliases("/".join(parts[start:])))
             found = [name for name in names if name in self._keys]
+            for folder in self._folders.intersection(names):
+                found += [key for key in self._keys if key.startswith(f"{folder}/")]
             if not found and _WILDCARD.search(names[0]):
                 found = [key for name in names for key in fnmatch.filter(self._keys, name)]
             if found:
@@ -71,9 +75,13 @@ def split_name(keys: Collection[str]) -> str:
 
 
 def _readings(line: str) -> Iterator[str]:
-    """A table's cells that hold a path, from the left, and then the whole line."""
-    cells = [cell for cell in re.split(r"[,;\t]", line) if re.search(r"[/\\]", cell)]
-    for text in dict.fromkeys([*cells, line]):
+    """A table's cells that hold a path, the whole line, and then a path before a label."""
+    cells, words = (
+        [cell for cell in re.split(separator, line) if re.search(r"[/\\]", cell)]
+        for separator in (r"[,;\t]", r"\s")
+    )
+    labelled = words if len(words) == 1 else []  # More may be one path with a space in it.
+    for text in dict.fromkeys([*cells, line, *labelled]):
         yield _spelling(text.strip().strip("\"'“”").strip())
 
 

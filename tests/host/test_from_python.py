@@ -172,6 +172,26 @@ def test_history_reads_each_image_once(tmp_path):
     assert sum(lengths) < sum(record.input_tokens for record in run.records) - 12 * stem
 
 
+@pytest.mark.parametrize(
+    ("turns", "has_turn"),
+    [
+        ("messages", True),
+        ("messages if turn.role != 'system'", False),
+        ("messages if turn.role == 'user' or raise_exception('No.')", False),
+    ],
+)
+def test_a_system_message_reaches_a_model_whatever_its_chat_template(turns, has_turn, tmp_path):
+    folder, read = tiny_qwen2_5_vl(tmp_path / "model"), []
+    model = AutoModelForImageTextToText.from_pretrained(folder)
+    processor = AutoProcessor.from_pretrained(folder)
+    processor.chat_template = processor.chat_template.replace("in messages", f"in {turns}")
+    model.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(ids[0][0]))
+    mine = {"include_path": task_file(tmp_path, {"system": "Look."}), "limit": 1}
+    run = evaluate(model, "mine", processor, gen_kwargs="max_new_tokens=1", **mine)
+    assert run.info.system_turn == has_turn
+    assert ("system: Look." if has_turn else "user: Look.\n\n") in processor.decode(read[0])
+
+
 def test_a_back_end_object_can_be_used_twice():
     class Mine(lmms):
         loglikelihood = generate_until_multi_round = None
