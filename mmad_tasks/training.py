@@ -47,7 +47,7 @@ def _row(plan: Plan, item: Item, identity: Identity) -> dict[str, Any]:
     prompt = plan.prompt(item, identity)
     return {
         "prompt": chat_form(prompt, plan.protocol.system, lambda _: {}),
-        "images": [json.dumps([x.key, x.marks]) for x in prompt if isinstance(x, Picture)],
+        "images": [json.dumps([x.key, x.marks]).encode() for x in prompt if isinstance(x, Picture)],
         "key": item.image,
         "source": source_of(item.image),
         "category": category_of(item.image),
@@ -57,18 +57,15 @@ def _row(plan: Plan, item: Item, identity: Identity) -> dict[str, Any]:
 
 @dataclass
 class SentImage(datasets.Image):
-    """Stored as its key. As a feature, it stays unread through `map`, `select` and `shuffle`."""
+    """Its bytes only name the image, which stays unread through `map` and `shuffle`."""
 
     recipe: str = ""  # The protocol and settings as JSON, which reach a loader's other processes.
     _type: str = field(default="SentImage", init=False, repr=False)
 
     def decode_example(self, value: dict[str, Any], *args: Any, **options: Any) -> Image.Image:
-        if value["bytes"]:  # An image that `map` has put there.
+        if not (value["bytes"] or b"").startswith(b"["):  # An image that `map` has put there.
             return super().decode_example(value, *args, **options)
-        return _reader(self.recipe)(*json.loads(value["path"]))
-
-    def embed_storage(self, storage: Any, *args: Any, **options: Any) -> Any:
-        return storage
+        return _reader(self.recipe)(*json.loads(value["bytes"]))
 
 
 with warnings.catch_warnings():

@@ -5,6 +5,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import datasets
 import pytest
 from live_runs import task_file
 from made_roots import make_box_root, make_root
@@ -87,6 +88,8 @@ def test_images_are_read_only_with_their_row(root):
         rows[0]
     shutil.move(root / "elsewhere", root / "VisA")
     assert [image.size for image in rows[0]["images"]] == [(24, 16)] * 2
+    rows.save_to_disk(root / "saved")
+    assert datasets.load_from_disk(root / "saved")[0] == rows[0]
     turned = rows.map(lambda row: {"images": [x.resize((5, 5)) for x in row["images"]]})
     assert turned[0]["images"][0].size == (5, 5)
 

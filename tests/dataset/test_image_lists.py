@@ -130,6 +130,8 @@ def test_a_stored_run_is_scored_without_the_excluded_images(made, listing, tmp_p
     assert scores == expected | {"signature": scores["signature"]}
     assert "1 line matches no image" in mmad("score", path, *flags).err
     assert mmad_json("compare", path, path, *flags)["images"] == 16
+    table = mmad("table", path, "--format", "csv", *flags).out
+    assert table != mmad("table", path, "--format", "csv").out
     mmad("report", path, "-o", tmp_path / "page.html", *flags)
     assert "split:16@" in (tmp_path / "page.html").read_text().replace("<wbr>", "")
     assert "No line" in mmad("score", path, "--only", listing("VisA/absent.png")).err

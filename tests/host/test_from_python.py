@@ -10,7 +10,7 @@ import traceback
 import numpy as np
 import pytest
 import torch
-from command_line import mmad_json
+from command_line import mmad, mmad_json
 from live_runs import evaluate as through_the_host
 from live_runs import run as run_command
 from live_runs import scores, stored, task_file, unfinished
@@ -64,6 +64,7 @@ def test_the_run_is_the_one_that_the_command_reads(tmp_path):
     assert run.scores == read_run(str(tmp_path)).scores == mmad_json("score", tmp_path)
     assert (run.scores["model"], run.scores["failed_requests"]) == ("a/b", 0)
     assert None in run.scores.values() and run.info.generation["top_p"] == 0.5
+    assert mmad("submit", tmp_path, "-o", tmp_path / "bundle", "--trained-on", "none").status == 0
     table = run.to_pandas()
     assert list(table.correct) == [record.correct for record in run.records]
     row = table.iloc[0][["image", "source", "category", "subtask", "normal"]]

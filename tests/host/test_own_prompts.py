@@ -93,6 +93,14 @@ def test_the_flag_sets_the_same_as_the_key(run, server, tmp_path):
     assert "--system_instruction 'Think" in (tmp_path / "bundle/reproduce.sh").read_text()
 
 
+@pytest.mark.parametrize("more", ["", "{{ history }}"])
+def test_the_cache_mark_follows_the_templates_last_image(more, run, server):
+    prompt = "A {{ category }}: {{ query }}Normal: {{ references }}" + more + "{{ question }}"
+    run({"system": SYSTEM, "prompt": prompt, "history": bool(more)}, name="claude-x", limit=5)
+    marks = [["cache_control" in part for part in request.parts] for request in server.requests]
+    assert marks == [[False, False, False, True, False]] * 5
+
+
 def test_a_list_of_subtasks(run, tmp_path):
     results = run({"subtask": ["object_analysis", "anomaly_discrimination"]})
     assert "subtask:anomaly_discrimination,object_analysis|" in results["mmad"]["mine"]["signature"]
