@@ -1,6 +1,6 @@
 """An image's entry in mmad_bbox.json."""
 
-from pydantic import FiniteFloat, PositiveInt, model_validator
+from pydantic import FiniteFloat, PositiveInt, ValidationInfo, model_validator
 
 from mmad_tasks.dataset.annotations import Entry
 
@@ -13,8 +13,10 @@ class BoxEntry(Entry):
     gt_boxes: list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]]
 
     @model_validator(mode="after")
-    def _in_pixels(self) -> "BoxEntry":
+    def _in_pixels(self, info: ValidationInfo) -> "BoxEntry":
         """Boxes in another convention would give every model a plausible low score."""
+        if info.context and info.context["official"]:  # The benchmark is scored as published.
+            return self
         for n, box in enumerate(self.gt_boxes):
             if fault := self._fault(*box):
                 raise ValueError(

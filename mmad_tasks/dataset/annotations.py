@@ -8,7 +8,7 @@ from more_itertools import always_iterable
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from mmad_tasks.dataset.json_files import parse_json, read_text, validated
-from mmad_tasks.dataset.pins import PINS
+from mmad_tasks.dataset.pins import BOXES, PINS
 from mmad_tasks.dataset.roots.local_root import MAX_FILE_BYTES
 from mmad_tasks.errors import MMADError
 
@@ -34,10 +34,12 @@ E = TypeVar("E", bound=Entry)
 def read_entries(path: Path, kind: type[E]) -> dict[str, E]:
     """A question file or a box manifest, by image key."""
     entries: dict[str, E] = {}
-    for key, value in _read_object(path).items():
+    content = _read_object(path)
+    official = path.name == BOXES and sha256_of(path) == PINS[BOXES].sha256
+    for key, value in content.items():
         if forward_slashes(key) in entries:
             raise MMADError(f"{path}: the entry {key!r} appears twice. Remove one.")
-        entries[forward_slashes(key)] = validated(kind, value, f"{path}, entry {key!r}")
+        entries[forward_slashes(key)] = validated(kind, value, f"{path}, entry {key!r}", official)
     return entries
 
 

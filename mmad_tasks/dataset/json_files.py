@@ -72,10 +72,10 @@ def line_of_entry(text: str, index: int) -> int:
     return text.count("\n", 0, start) + 1
 
 
-def validated(kind: type[T], value: Any, where: str) -> T:
+def validated(kind: type[T], value: Any, where: str, official: bool = False) -> T:
     """The value as the given type. `where` names the file and entry for the error."""
     try:
-        return _adapter(kind).validate_python(value)
+        return _adapter(kind).validate_python(value, context={"official": official})
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, _path_in(value, first["loc"], first["type"] == "missing")))

@@ -112,7 +112,7 @@ def test_ranks_give_one_process_s_records_and_resume_with_another_count(root, tm
 
     # One process is interrupted after its second batch; three finish the run.
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Generator, "replies", interrupted_after(2, Generator.replies))
+        patch.setattr(Generator, "responses", interrupted_after(2, Generator.responses))
         evaluate("mmad_hf", output=tmp_path / "3", model_args=model, **settings)
     assert "reusing 10 saved replies" in launch_into("3", ranks=3)
 
@@ -120,9 +120,9 @@ def test_ranks_give_one_process_s_records_and_resume_with_another_count(root, tm
 def interrupted_after(calls, function):
     left = iter(range(calls))
 
-    def limited(*arguments):
+    def limited(*arguments, **options):
         if next(left, None) is None:
             raise KeyboardInterrupt
-        return function(*arguments)
+        return function(*arguments, **options)
 
     return limited

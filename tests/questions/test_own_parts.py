@@ -1,5 +1,6 @@
 """A user's own annotation files: which images are normal, and what people type."""
 
+import hashlib
 import json
 
 import pytest
@@ -8,6 +9,7 @@ from command_line import mmad
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Response
 from mmad_tasks.core.settings import read_settings
+from mmad_tasks.dataset.pins import BOXES, PINS, Pin
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.plan import Plan
 from mmad_tasks.questions.kind import score_question
@@ -139,6 +141,13 @@ def manifest(*boxes):
 def test_true_boxes_that_cannot_be_pixels_are_named(box, fault, plan):
     with pytest.raises(MMADError, match=f"entry 'Acme/a/1.png': gt_boxes.0: .*{fault}"):
         plan(manifest(box), asks="boxes")
+
+
+def test_the_official_manifest_is_taken_as_it_is(plan, monkeypatch):
+    entries = manifest([100, 200, 900, 800])
+    sha256 = hashlib.sha256(json.dumps(entries).encode()).hexdigest()
+    monkeypatch.setitem(PINS, BOXES, Pin("main", sha256))
+    assert plan(entries, asks="boxes").items[0].true_boxes == ((100, 200, 900, 800),)
 
 
 def test_a_speck_in_the_corner_and_a_slight_overhang_are_pixels(plan):
