@@ -8,7 +8,7 @@ from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.boxes.query import BoxQuery, score_boxes
 from mmad_tasks.core.request import Response
 from mmad_tasks.errors import MMADError
-from mmad_tasks.questions.matching import read_option
+from mmad_tasks.questions.reading import read_answer
 
 Completion = str | list[dict[str, Any]]  # Text, or turns in chat form.
 
@@ -17,13 +17,15 @@ def choice_reward(
     completions: Sequence[Completion],
     options: Sequence[Sequence[str]],
     answer: Sequence[str],
+    question: Sequence[str] | None = None,
     **other_columns: Any,
 ) -> list[float]:
     """1.0 for each completion that chooses its row's answer, and 0.0 for any other."""
     rewards = []
-    for completion, texts, right in zip(completions, options, answer, strict=True):
+    rows = zip(completions, question or [""] * len(answer), options, answer, strict=True)
+    for completion, asked, texts, right in rows:
         lettered = dict(zip(string.ascii_uppercase, texts, strict=False))
-        rewards.append(float(read_option(_text(completion), lettered).letter == right))
+        rewards.append(float(read_answer(_text(completion), asked, lettered).letter == right))
     return rewards
 
 

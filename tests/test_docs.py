@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from command_line import mmad_json
 from live_runs import evaluate, run, scores, stored
 from made_roots import knows_the_answer, make_root, save_noise
 from model_stand_in import ModelServer
@@ -79,7 +80,10 @@ def test_the_readmes_demo_runs_with_the_real_model(tmp_path):
     records = stored(tmp_path, "mmad_demo")[1]
     assert len(records) == 28
     assert sum(record["rule"] in ("letter", "stated") for record in records) > 20
-    assert len(stored(tmp_path, "mmad_bbox_demo")[1]) == 4
+    assert mmad_json("score", tmp_path)["accuracy"] > 35  # Chance gives 28.6.
+    _, words = next(c for c in commands("README.md") if ".venv/bin/mmad" in c[1])
+    assert run("mmad", *words[1:], cwd=tmp_path)[0] == 0
+    assert "mmad_demo" in (tmp_path / "report.html").read_text()
 
 
 def test_the_reward_example():

@@ -49,6 +49,7 @@ def _run(named: Named, command: Callable[[], object]) -> None:
             succeeded = patches.enter_context(command_run.noting_success(_is_finished))
             if named.ours:
                 patches.enter_context(command_run.without_keys())
+                patches.enter_context(command_run.naming_missing_packages())
                 patches.enter_context(command_run.checking_files(succeeded))
             if named.only_ours:
                 patches.enter_context(command_run.without_its_tasks(TASK_FOLDER))

@@ -19,7 +19,7 @@ from mmad_tasks.dataset import pins
 from mmad_tasks.dataset.images import fitted
 from mmad_tasks.questions import metrics
 from mmad_tasks.questions.entry import QuestionEntry
-from mmad_tasks.questions.matching import MATCHER_VERSION, Match, read_option
+from mmad_tasks.questions.matching import MATCHER_VERSION, Match
 from mmad_tasks.questions.normality import check_normality
 from mmad_tasks.questions.question import (
     OFFICIAL_QUESTIONS,
@@ -30,13 +30,14 @@ from mmad_tasks.questions.question import (
     all_rotations,
     shuffled,
 )
+from mmad_tasks.questions.reading import read_answer
 from mmad_tasks.questions.wording import QUESTION_NAMES, question_prompt
 
 
 def score_question(question: Question, response: Response) -> QuestionRecord:
     match = Match(None, "failed")
     if not response.failure:
-        match = read_option(response.reply, question.options, cut_off=response.cut_off)
+        match = read_answer(response.reply, question.text, question.options, response.cut_off)
     verdict: dict[str, Any] = {**vars(match), "correct": match.letter == question.answer}
     return QuestionRecord(**vars(question) | vars(response) | verdict)
 

@@ -52,9 +52,9 @@ def check_normality(questions: Iterable[Question]) -> None:
 
 def _answer_says_normal(question: Question) -> bool | None:
     if (word := _first_word(question)) in ("yes", "no"):
-        sound = _speaks_of_sound(question.text)
+        sound = speaks_of_sound(question.text)
         return None if sound is None else sound == (word == "yes")
-    return _speaks_of_sound(question.options[question.answer])
+    return speaks_of_sound(question.options[question.answer])
 
 
 def _first_word(question: Question) -> str:
@@ -62,7 +62,7 @@ def _first_word(question: Question) -> str:
 
 
 @lru_cache(1024)
-def _speaks_of_sound(text: str) -> bool | None:
+def speaks_of_sound(text: str) -> bool | None:
     """True for "Is it intact?", False for "Is it damaged?", and None for anything less plain."""
     sound, defective = (bool(words.search(text.casefold())) for words in (_SOUND, _DEFECTIVE))
     return None if sound == defective or _TURNS_THE_SENSE.search(text.casefold()) else sound

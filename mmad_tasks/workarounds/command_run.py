@@ -90,6 +90,25 @@ def without_keys() -> Iterator[None]:
 
 
 @contextmanager
+def naming_missing_packages() -> Iterator[None]:
+    """The host does not install what its back ends import, such as `decord` for Qwen's."""
+    from lmms_eval import models
+
+    def importing(get_model: Any, name: str, *args: Any, **options: Any) -> Any:
+        try:
+            return get_model(name, *args, **options)
+        except ModuleNotFoundError as error:
+            package = str(error.name).partition(".")[0]
+            sys.exit(
+                f"mmad: error: The back end {name} needs the package {package}. Install it, or "
+                "use --model mmad_hf, which runs transformers' models without it."
+            )
+
+    with _wrapped(models, "get_model", importing):
+        yield
+
+
+@contextmanager
 def checking_files(succeeded: list[bool]) -> Iterator[None]:
     """The host only logs that it could not write its results or a samples log, if it notices."""
 

@@ -34,6 +34,7 @@ NEEDED = {
 }
 # What only the command needs. It is checked before the command is patched.
 FOR_THE_COMMAND: dict[str, tuple[str, ...]] = {
+    "lmms_eval.models:get_model": (),
     "lmms_eval.__main__:cli_evaluate_single": ("args",),
     "lmms_eval.__main__:parse_eval_args": (),
     "lmms_eval.__main__:TaskManager": ("include_path", "include_defaults"),

@@ -3,6 +3,7 @@
 import signal
 import socket
 import threading
+from importlib.util import find_spec
 
 import pytest
 from live_runs import evaluate, run, scores, start, stored
@@ -65,6 +66,10 @@ def test_failed_requests_give_results_and_a_failing_status_but_no_key(server, ro
         ("lmms_eval", "dummy", {"MMAD_DATA": "nowhere"}, "MMAD_DATA names"),
         ("lmms-eval", "dummy", {"MMAD_SEED": "random"}, "MMAD_SEED='random' is not valid"),
         ("lmms-eval", "mmad_hf", {}, "pretrained=NAME"),
+        pytest.param(
+            *("lmms_eval", "qwen2_5_vl", {}, "needs the package decord"),
+            marks=pytest.mark.skipif(bool(find_spec("decord")), reason="decord is installed"),
+        ),
     ],
 )
 def test_bad_input_is_one_message(command, model, variables, message, tmp_path):
