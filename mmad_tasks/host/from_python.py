@@ -22,6 +22,7 @@ from mmad_tasks.evaluation.task_files import Folders, config_of
 from mmad_tasks.host.task import MMADTask
 from mmad_tasks.models.function import FunctionAsker
 from mmad_tasks.runs.run import Run
+from mmad_tasks.workarounds.command_run import hiding_bars
 
 _BACKEND = "mmad_tasks.evaluate"
 
@@ -55,7 +56,7 @@ def evaluate(
         ours = MMADTask(config_of(task, include_path))
         ours.set_config("generation_kwargs", _generation(gen_kwargs), update=True)
         ours.caller = who, _storage(who, output_path, resume)
-        with _showing_the_cause(getattr(lm, "asker", None)):
+        with _showing_the_cause(getattr(lm, "asker", None)), hiding_bars():
             evaluator.simple_evaluate(
                 model=lm,
                 tasks=[ours],

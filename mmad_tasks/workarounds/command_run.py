@@ -153,9 +153,6 @@ def without_its_tasks(our_folder: Path) -> Iterator[None]:
     """Skip the host's thousands of task files. Unless --verbosity is given, also skip its INFO
     lines, and its progress bars, which for our tasks count no work.
     """
-    from lmms_eval import evaluator
-    from lmms_eval.api import task
-
     host = sys.modules[_HOST]
     quiet = not any(argument.startswith("--verb") for argument in sys.argv)
 
@@ -170,14 +167,22 @@ def without_its_tasks(our_folder: Path) -> Iterator[None]:
             parser.set_defaults(verbosity="WARNING")  # Or it would overrule a --config file's.
         return parser, args
 
-    def bar(*args: Any, **options: Any) -> Any:
-        options["disable"] = quiet or options.get("disable", False)
-        return tqdm(*args, **options)
-
     with (
         _wrapped(host, "TaskManager", indexing),
         _wrapped(host, "parse_eval_args", parsing),
-        patch.object(evaluator, "tqdm", bar),
-        patch.object(task, "tqdm", bar),
+        hiding_bars(quiet),
     ):
+        yield
+
+
+@contextmanager
+def hiding_bars(hidden: bool = True) -> Iterator[None]:
+    from lmms_eval import evaluator
+    from lmms_eval.api import task
+
+    def bar(*args: Any, **options: Any) -> Any:
+        options["disable"] = hidden or options.get("disable", False)
+        return tqdm(*args, **options)
+
+    with patch.object(evaluator, "tqdm", bar), patch.object(task, "tqdm", bar):
         yield

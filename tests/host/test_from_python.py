@@ -220,6 +220,7 @@ def counts(request):
 run = mmad_tasks.evaluate(counts, "mmad_history", output_path="out")
 assert "".join(record.reply[0] for record in run.records) == "01234" * 8
 assert {record.reply[-1] for record in run.records} == {"0", "1"}
+torch.distributed.destroy_process_group()
 """
 
 
