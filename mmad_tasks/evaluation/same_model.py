@@ -41,7 +41,8 @@ def is_another_model(
         differing = [(saved, new, third) for saved, new, third in values if saved != new]
         repeated = sum(third == new for _, new, third in differing)
         returned = sum(third == saved for saved, _, third in differing)
-        steady = not sampled and all(new == third for _, new, third in values)
+        # Right or wrong has so few values that it repeats by chance.
+        steady = not sampled and trait is not _TRAITS[0] and all(x[1] == x[2] for x in values)
         if _chance(repeated, returned) <= _LEVEL or (steady and repeated >= _STEADY_DIFFERENCES):
             return True
     return False

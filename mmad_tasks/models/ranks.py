@@ -4,6 +4,7 @@ In a round, each rank asks some whole images and then learns the other ranks' re
 rank takes the same decisions, and only the first needs the output folder.
 """
 
+import atexit
 from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
@@ -107,4 +108,6 @@ def _from_all_ranks(value: T) -> list[T]:
 @cache
 def _patient_group() -> Any:
     """By default NCCL waits ten minutes, which one batch of long replies can take."""
+    # Left to the interpreter's exit, a group's threads can abort the process.
+    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
     return dist.new_group(timeout=timedelta(hours=12))
