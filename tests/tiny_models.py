@@ -9,6 +9,7 @@ import torch
 import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+IS_4 = hf.__version__.startswith("4.")
 END = "<|im_end|>"
 TEXT = {
     "hidden_size": 32,
@@ -309,7 +310,7 @@ def _rope(sections, **settings):
         {"rope_type": "default", "mrope_section": sections},
         settings | {"rope_theta": 20.0},
     )
-    if hf.__version__.startswith("4."):
+    if IS_4:
         return {"rope_scaling": rope, **settings}
     return {"rope_parameters": rope | settings}
 
@@ -327,8 +328,19 @@ def _tokenizer(**image_tokens):
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     core.decoder = decoders.ByteLevel()
     core.add_special_tokens(["<|im_start|>", "<think>", "</think>"])
-    return hf.PreTrainedTokenizerFast(
-        tokenizer_object=core, eos_token=END, pad_token="<pad>", extra_special_tokens=image_tokens
+    # Before release 5, Qwen's processors insist on their own class.
+    kind = (
+        hf.Qwen2TokenizerFast
+        if IS_4 and "vision_end_token" in image_tokens
+        else hf.PreTrainedTokenizerFast
+    )
+    return kind(
+        model_input_names=["input_ids", "attention_mask"],
+        unk_token=None,
+        tokenizer_object=core,
+        eos_token=END,
+        pad_token="<pad>",
+        extra_special_tokens=image_tokens,
     )
 
 

@@ -3,9 +3,10 @@ import json
 
 import pytest
 import tiny_models
+from transformers import CONFIG_MAPPING
 
 from mmad_tasks.errors import log, notice_once
-from mmad_tasks.models.local import MMADHF
+from mmad_tasks.models.local import MMADHF, architectures
 
 SMOL = {"idefics3": "smolvlm", "smolvlm": "smolvlm2"}  # transformers' names for them.
 
@@ -14,6 +15,8 @@ SMOL = {"idefics3": "smolvlm", "smolvlm": "smolvlm2"}  # transformers' names for
 def checkpoint(tmp_path_factory):
     @functools.cache
     def build(architecture):
+        if architecture not in CONFIG_MAPPING:
+            pytest.skip("this release of transformers lacks the architecture")
         builder = getattr(tiny_models, f"tiny_{SMOL.get(architecture, architecture)}")
         folder = builder(tmp_path_factory.mktemp(architecture))
         # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
@@ -23,6 +26,12 @@ def checkpoint(tmp_path_factory):
         return str(folder)
 
     return build
+
+
+@pytest.fixture(autouse=True)
+def as_if_tested(monkeypatch):
+    """Under an older release, mmad_hf would otherwise hide a fault by falling back."""
+    monkeypatch.setattr(architectures, "IS_OLD", False)
 
 
 @pytest.fixture

@@ -68,6 +68,7 @@ def test_an_adapter_whose_base_has_moved(base, adapter, tuned):
     assert model.config["model_type"] == "qwen2_5_vl"
 
 
+@pytest.mark.skipif(tiny_models.IS_4, reason="this release fixes the cache's place on import")
 def test_an_adapter_on_the_hub(base, adapter, tuned, tmp_path, monkeypatch):
     """Both repositories are in the Hub's cache, and the base at a revision of its own."""
     edit(adapter / "adapter_config.json", base_model_name_or_path="lab/base", revision="v1")

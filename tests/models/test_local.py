@@ -10,6 +10,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
+from mmad_tasks.models.local.cpu import tune_for_cpu
 from mmad_tasks.models.local.versions import IS_OLD
 
 
@@ -126,12 +127,24 @@ def test_truncated_weights_are_an_error_of_ours(checkpoint, tmp_path):
 @pytest.mark.parametrize("architecture", ["idefics3", "internvl", "qwen3_vl"])
 def test_tuning_for_the_cpu_changes_only_rounding(load, checkpoint, architecture):
     backend = load(architecture)
-    untouched = AutoModelForImageTextToText.from_pretrained(checkpoint(architecture)).double()
+    untouched = AutoModelForImageTextToText.from_pretrained(
+        checkpoint(architecture), dtype="float64"
+    )
     inputs = backend.processor(
         text=[backend.processor.image_token], images=[QUERY], return_tensors="pt"
     )
     with torch.no_grad():
         torch.testing.assert_close(backend.model(**inputs).logits, untouched(**inputs).logits)
+
+
+def test_the_quicker_matrix_product_changes_only_rounding():
+    model = torch.nn.Sequential(torch.nn.Linear(256, 300), torch.nn.Linear(300, 256, bias=False))
+    model.device, model.dtype = torch.device("cpu"), torch.float32
+    inputs = torch.randn(7, 2, 256).transpose(0, 1)
+    with torch.inference_mode():
+        expected = model(inputs)
+        tune_for_cpu(model)
+        torch.testing.assert_close(model(inputs), expected)
 
 
 def test_a_cpu_gets_float32_whatever_the_checkpoint_has(load, tmp_path):

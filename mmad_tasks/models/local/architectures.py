@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache, LogitsProcessorList, PreTrainedModel
 
-from mmad_tasks.models.local import versions
 from mmad_tasks.models.local.forked import Forked, ForkedWhole
 from mmad_tasks.models.local.generation import GREEDY
 from mmad_tasks.models.local.packed import Packed
 from mmad_tasks.models.local.pieces import ImageSplitter, WholeSplitter
 from mmad_tasks.models.local.sharing import Sharing
+from mmad_tasks.models.local.versions import IS_OLD, model_type
 from mmad_tasks.models.local.vision import bytes_per_image_token
 
 # The tests compare each of these with plain `generate`.
@@ -45,12 +45,12 @@ def obstacle(model: Any) -> str | None:
 def way_of(model: Any) -> type[Sharing]:
     # Code from the Hub may keep a known model type and compute something else.
     is_known = type(model).__module__.startswith("transformers.models.")
-    way = TESTED.get(model.config.model_type, ForkedWhole) if is_known else ForkedWhole
+    way = TESTED.get(model_type(model), ForkedWhole) if is_known else ForkedWhole
     return Forked if way is Packed and any(DynamicCache(config=model.config).is_sliding) else way
 
 
 def is_tested(model: Any) -> bool:
-    return not versions.IS_OLD and way_of(model) is TESTED.get(model.config.model_type)
+    return not IS_OLD and way_of(model) is TESTED.get(model_type(model))
 
 
 def splitter_for(model: Any, processor: Any, max_bytes: float) -> Splitter:

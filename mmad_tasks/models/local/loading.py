@@ -88,7 +88,7 @@ def _adapted(model: Any, adapter: Source) -> Any:
     del weights
     with warnings.catch_warnings():
         # PEFT only warns of weights that it could not place, and would run without them.
-        warnings.filterwarnings("error", ".*(missing|unexpected) adapter keys")
+        warnings.filterwarnings("error", ".*(missing adapter keys|unexpected adapter keys.*lora_)")
         try:
             wrapped = peft.PeftModel.from_pretrained(
                 model,
@@ -97,7 +97,7 @@ def _adapted(model: Any, adapter: Source) -> Any:
                 torch_device="cpu",
                 key_mapping=_RENAMED if hasattr(model.base_model, "language_model") else None,
             )
-        except (UserWarning, RuntimeError) as error:
+        except (UserWarning, RuntimeError, KeyError) as error:
             reason = " ".join(str(error).split())[:300]
             raise ValueError(f"its weights do not fit the base model. {reason}") from error
     # Merging would round the adapter away in quantised weights.

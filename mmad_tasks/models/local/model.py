@@ -18,10 +18,11 @@ from tqdm import tqdm
 from mmad_tasks.core.request import Generation, Response
 from mmad_tasks.errors import MMADError, notice_once
 from mmad_tasks.models.local.answering import MAX_GROUP, Answerer, Asked
-from mmad_tasks.models.local.architectures import TESTED
+from mmad_tasks.models.local.architectures import way_of
 from mmad_tasks.models.local.borrowing import lent, unwrapped
 from mmad_tasks.models.local.checkpoint import find_checkpoint
 from mmad_tasks.models.local.cpu import tune_for_cpu
+from mmad_tasks.models.local.forked import ForkedWhole
 from mmad_tasks.models.local.loading import load_model, usable_device
 from mmad_tasks.models.local.processing import (
     Messages,
@@ -98,7 +99,7 @@ class MMADHF(lmms):
             attn_implementation=attn_implementation,
             trust_remote_code=trust_remote_code,
         )
-        if self.model.config.model_type in TESTED:
+        if way_of(self.model) is not ForkedWhole:
             tune_for_cpu(self.model)
         self.batch_size = wanted or _fitting(self.model, max_batch_size)
         self._cache_gib = cache_gib

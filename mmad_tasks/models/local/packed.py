@@ -82,6 +82,8 @@ class Packed(Sharing):
             logits = self.forward(
                 ids[start:], positions[..., start:], sees, cache, **wanted, **images
             )
+        if len(logits) > len(last):  # Not every release of every model heeds logits_to_keep.
+            logits = logits[last]
         for n in likely_again(stem, known):
             if length := len(joined(stem[:n])):
                 after = int(positions[..., :length].max()) + 1

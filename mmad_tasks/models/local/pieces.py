@@ -8,6 +8,7 @@ import torch
 from cachetools import LRUCache
 from more_itertools import split_at
 
+from mmad_tasks.models.local import versions
 from mmad_tasks.models.local.processing import Messages, whole_inputs
 
 Tokens = tuple[int, ...]
@@ -52,7 +53,8 @@ class ImageSplitter:
 
     def __init__(self, processor: Any, image_token: int, max_image_tokens: float) -> None:
         self.processor, self.tokenizer = processor, processor.tokenizer
-        self.placeholder = self.tokenizer.convert_tokens_to_ids(processor.image_token)
+        self.mark = versions.placeholder(processor)
+        self.placeholder = self.tokenizer.convert_tokens_to_ids(self.mark)
         special = (n for n, token in self.tokenizer.added_tokens_decoder.items() if token.special)
         self.special = {*special, self.placeholder, image_token}
         self.images: LRUCache = LRUCache(max_image_tokens, lambda image: len(image[1].ids))
@@ -64,13 +66,13 @@ class ImageSplitter:
         if (images := _known_images(messages)) is None:
             return None
         template = self.processor.apply_chat_template(messages, add_generation_prompt=True)
-        text, *rest = template.split(self.processor.image_token)
+        text, *rest = template.split(self.mark)
         if len(rest) != len(images):  # The text itself spells the placeholder.
             return None
         copies = 2 if self.minds_company and len(images) > 1 else 1
         prepared = [self._image(image, copies) for image in images]
         for (before, _, after), following in zip(prepared, rest, strict=True):
-            text += before + self.processor.image_token + after + following
+            text += before + self.mark + after + following
         has_start = self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token)
         ids = self.tokenizer.encode(text, add_special_tokens=not has_start)
         *texts, tail = split_at(ids, lambda token: token == self.placeholder)
@@ -87,7 +89,7 @@ class ImageSplitter:
         if image_id in self.images:
             return self.images[image_id]
         inputs = self.processor(
-            text=[self.processor.image_token * copies],
+            text=[self.mark * copies],
             images=[[image] * copies],
             add_special_tokens=False,
             return_tensors="pt",

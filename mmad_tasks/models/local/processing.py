@@ -51,7 +51,7 @@ def _ensure_chat_template(processor: Any, name: str) -> None:
         text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}])
     except (TypeError, ValueError):
         text = None
-    if text is None or str(getattr(processor, "image_token", "")) not in text:
+    if text is None or versions.placeholder(processor) not in text:
         raise MMADError(f"{name} has no chat template that shows images. {_FIX}")
 
 

@@ -19,6 +19,11 @@ def accepted(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict
     return {name: value for name, value in arguments.items() if name in names}
 
 
+def model_type(model: Any) -> str:
+    """The class's, since in 4.57 a Qwen config answers with that of its language model."""
+    return type(model.config).model_type
+
+
 def cache_argument(model: Any) -> str:
     return "cache" if accepted(type(model).forward, {"cache": None}) else "past_key_values"
 
@@ -26,6 +31,12 @@ def cache_argument(model: Any) -> str:
 def for_processor(processor: Any, **arguments: Any) -> dict[str, Any]:
     """In the form in which `apply_chat_template` passes them on."""
     return accepted(processor.apply_chat_template, {"processor_kwargs": arguments}) or arguments
+
+
+def placeholder(processor: Any) -> str:
+    """What stands for an image in a chat template's text, or "" if the processor does not say."""
+    name = "boi_token" if type(processor).__name__ == "Gemma3Processor" else "image_token"
+    return str(getattr(processor, name, ""))
 
 
 def image_settings(image_processor: Any) -> set[str]:
