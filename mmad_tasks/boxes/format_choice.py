@@ -15,6 +15,8 @@ from mmad_tasks.core.request import Request, Size
 from mmad_tasks.core.settings import bad_setting
 from mmad_tasks.errors import MMADError, log
 
+_PRECISE = 0.85
+
 
 def as_declared(identity: SomeIdentity, setting: str) -> SomeIdentity:
     """With the format that the user set, or else the family's, if the model has a known one."""
@@ -36,14 +38,16 @@ def as_tried(declared: SomeIdentity, sizes: Sequence[Size], trial: Trial) -> Som
     identity, family = declared, _family(declared)
     if trial.can_ask:
         requests = trial.requests(declared)
+        fit = 0.0
         if declared.box_format_from != "setting":
-            identity = _as_probed(declared, requests, trial)
-        # Boxes that fit no format may be pixels of a resized image. A hint states the size.
+            identity, fit = _as_probed(declared, requests, trial)
         is_pixels = identity.box_format == "pixels"
-        if (is_pixels or identity.box_format_from in ("family", None)) and not declared.box_hint:
+        # Boxes that fit another format loosely, or none, may be pixels of a resized image.
+        in_doubt = is_pixels or (declared.box_format_from != "setting" and fit < _PRECISE)
+        # A hint states the size, so the model's boxes do not depend on it.
+        if in_doubt and not declared.box_hint and not trial.seen_size(sizes[0]):
             presumed = is_pixels and family is not None and family.counts_patches
-            if not trial.seen_size(sizes[0]):
-                check_size_is_kept(trial, requests, sizes, presumed)
+            check_size_is_kept(trial, requests, sizes, identity.box_format or "pixels", presumed)
     if not identity.box_format:
         raise MMADError(
             f"The box format of the model {identity.model.name!r} is not known, and its boxes on "
@@ -59,7 +63,10 @@ def as_seen(query: BoxQuery, identity: Identity) -> BoxQuery:
     return replace(query, seen_size=seen) if seen else query
 
 
-def _as_probed(declared: SomeIdentity, requests: Sequence[Request], trial: Trial) -> SomeIdentity:
+def _as_probed(
+    declared: SomeIdentity, requests: Sequence[Request], trial: Trial
+) -> tuple[SomeIdentity, float]:
+    """The identity, and how well the best format fits."""
     items: list[Any] = [request.item for request in requests]
     records = [
         score_boxes(replace(item, seen_size=trial.seen_size(item.sent_size)), response, "pixels")
@@ -67,14 +74,15 @@ def _as_probed(declared: SomeIdentity, requests: Sequence[Request], trial: Trial
         if not response.failure
     ]
     fits = probe.format_fits(records)
+    fit = max(fits.values())
     # The prompt stays as it was probed, even if its hint names another format.
     if declared.box_format in probe.fitting_formats(fits):
-        return replace(declared, box_format_from="probe")
+        return replace(declared, box_format_from="probe"), fit
     if not (shown := probe.fitting_format(fits)):
-        return declared
+        return declared, fit
     if declared.box_format:
         log.info("The model's boxes have the format %s, unlike its family's.", shown)
-    return replace(declared, box_format=shown, box_format_from="probe")
+    return replace(declared, box_format=shown, box_format_from="probe"), fit
 
 
 def _family(identity: Identity) -> Family | None:

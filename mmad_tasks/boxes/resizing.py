@@ -18,16 +18,17 @@ _SCALES = [n / 200 for n in range(20, 800)]
 
 
 def check_size_is_kept(
-    trial: Trial, probe: Sequence[Request], sizes: Sequence[Size], presumed: bool
+    trial: Trial, probe: Sequence[Request], sizes: Sequence[Size], box_format: str, presumed: bool
 ) -> None:
     """Raise an MMADError if the model answers in pixels of a resized image.
 
     A back end's limits are on the area, so the run's smallest and largest sizes stand for all.
+    `box_format` is how its boxes would be read.
     `presumed` says that the model is known to answer so, with a token for each patch.
     """
     extremes = dict.fromkeys([min(sizes, key=math.prod), max(sizes, key=math.prod)])
     for n, size in enumerate(extremes):
-        if seen := _resized(trial, probe[3 * n : 3 * n + 3], size, presumed):
+        if seen := _resized(trial, probe[3 * n : 3 * n + 3], size, box_format, presumed):
             raise MMADError(
                 f"The back end resizes a {size[0]}x{size[1]} image to about {seen[0]}x{seen[1]}, "
                 "so boxes in pixels would get a wrong score. Give it (for vLLM, in "
@@ -36,24 +37,30 @@ def check_size_is_kept(
             )
 
 
-def _resized(trial: Trial, probe: Sequence[Request], size: Size, presumed: bool) -> Size | None:
+def _resized(
+    trial: Trial, probe: Sequence[Request], size: Size, box_format: str, presumed: bool
+) -> Size | None:
     """The size to which an image is resized, if there is evidence that it is."""
     requests = [_sent_at(request, size) for request in probe]
     records = _records(trial, requests[:1])
     tokens = records[0].input_tokens and _image_tokens(trial, requests[0], records[0])
     area = (tokens or 0) * PATCH**2
-    if _FEWEST_SHARE <= area / math.prod(size) <= _MOST_SHARE or _fit(records, size) >= 0.9:
+    if (
+        _FEWEST_SHARE <= area / math.prod(size) <= _MOST_SHARE
+        or _fit(records, size, box_format) >= 0.9
+    ):
         return None
     records += _records(trial, requests[1:])
-    as_sent = _fit(records, size)
+    as_sent = _fit(records, size, box_format)
     if not tokens:  # Then only boxes that are precise at another size are evidence.
         seen = max(_possible_sizes(size), key=lambda seen: _fit(records, seen))
         return seen if _fit(records, seen) >= max(0.8, as_sent + 0.15) else None
     # Another architecture counts tokens another way, so the boxes have a say.
     seen = min(_possible_sizes(size), key=lambda seen: abs(math.prod(seen) - area))
+    resized = _fit(records, seen)
     if presumed:
-        return None if as_sent >= max(FITS_FROM, _fit(records, seen)) else seen
-    return seen if _fit(records, seen) >= max(FITS_FROM, as_sent + 0.1) else None
+        return None if as_sent >= max(FITS_FROM, resized) or as_sent > 2 * resized + 0.02 else seen
+    return seen if resized >= max(FITS_FROM, as_sent + 0.1) else None
 
 
 def _possible_sizes(size: Size) -> list[Size]:
@@ -69,8 +76,11 @@ def _image_tokens(trial: Trial, request: Request, record: BoxRecord) -> int:
     """What one image more or less changes in the prompt's tokens, or 0 if that is not counted."""
     first = request.pictures[0]
     others = tuple(part for part in request.prompt if part != first)
-    prompt = others if len(request.pictures) > 1 else (first, *request.prompt)
-    (other,) = trial.ask([replace(request, prompt=prompt)])
+    # With one image, text alone is the last resort, since some servers fail on it.
+    for prompt in [others] if len(request.pictures) > 1 else [(first, *request.prompt), others]:
+        (other,) = trial.ask([replace(request, prompt=prompt)])
+        if not other.failure:
+            break
     return abs(other.input_tokens - (record.input_tokens or 0)) if other.input_tokens else 0
 
 
@@ -85,5 +95,5 @@ def _records(trial: Trial, requests: Sequence[Request]) -> list[BoxRecord]:
     return [score_boxes(request.item, response, "pixels") for request, response in pairs]  # type: ignore[arg-type]
 
 
-def _fit(records: Sequence[BoxRecord], seen: Size) -> float:
-    return fmean(score_boxes(replace(x, seen_size=seen), x, "pixels").iou for x in records)
+def _fit(records: Sequence[BoxRecord], seen: Size, box_format: str = "pixels") -> float:
+    return fmean(score_boxes(replace(x, seen_size=seen), x, box_format).iou for x in records)

@@ -80,6 +80,7 @@ class Identity:
     encoding_quality: str = ""
     interleaved: bool = True  # False if the back end got the images first.
     system_turn: bool = True  # False if it got the system message at the start of the user turn.
+    reasoning_tags: tuple[tuple[str, str], ...] = ()  # A task file's own pairs of delimiters.
     readers: dict[str, int] = field(default_factory=dict)  # The versions of what reads replies.
 
     model: Model
@@ -107,6 +108,7 @@ class Identity:
             **self.model_facts(),
             **{f"gen_kwargs.{name}": value for name, value in plain(self.generation).items()},
             "system_turn": None if self.system_turn else False,
+            "reasoning_tags": self.reasoning_tags or None,
             "images": self.images,
             "limit": self.limit,
             "offset": self.offset,

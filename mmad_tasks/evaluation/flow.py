@@ -9,6 +9,7 @@ from pathlib import Path
 from time import monotonic
 
 from mmad_tasks.core.request import Request, as_it_took_effect
+from mmad_tasks.core.responses import without_blocks
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.asking import Asking
@@ -67,7 +68,9 @@ def evaluate(
             date=date,
             versions=versions,
         )
-        pairs = zip(requests, answers, strict=True)
+        pairs = zip(
+            requests, (without_blocks(x, info.reasoning_tags) for x in answers), strict=True
+        )
         runs.append(Run(info, [job.plan.kind.score(x.item, y, info) for x, y in pairs]))
         asked.append(requests)
 

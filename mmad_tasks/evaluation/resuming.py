@@ -16,6 +16,8 @@ from mmad_tasks.evaluation.saved_replies import Saved, SavedFile, SavedReplies, 
 from mmad_tasks.runs import format_1
 from mmad_tasks.runs.run import Reused
 
+_MOST_SCORED = 2000
+
 
 @dataclass(frozen=True)
 class Reuse:
@@ -38,9 +40,8 @@ def resume(jobs: Mapping[str, Job], saved: SavedReplies, asking: Asking) -> tupl
         if file.replies.keys() <= reused.keys():
             continue
         certain = saved.storage.weights == "known" and file.vouched
-        if not certain and check.shows_another_model(file):
+        if not certain and check.shows_another_model(file.replies):
             log.info("Not resuming from %s: the model now gives other replies.", file.path)
-            cached = {}
             continue
         if certain or not file.replies.keys() <= check.new.keys():  # So few prove nothing.
             reused = file.replies | reused
@@ -48,6 +49,15 @@ def resume(jobs: Mapping[str, Job], saved: SavedReplies, asking: Asking) -> tupl
     for path in others:
         if any(path.stem[:-17].endswith(f"_{task}") for task in jobs):
             log.info("Not resuming from %s: its model, settings or images differ.", path)
+
+    # The cache is trusted for a whole run, but never to supply a part beside another model.
+    known = {x: y.response for x, y in cached.items()}
+    is_whole = all(x in cached for job in jobs.values() for x in job.askable(known))
+    in_doubt = cached and saved.storage.weights != "known" and (check.new or not is_whole)
+    if in_doubt and check.shows_another_model(cached):
+        log.info("Not using the cache: the model now gives other replies.")
+        saved.set_cache_aside()
+        cached = {}
 
     start = {request: Saved(response, now()) for request, response in check.new.items()} | reused
     saved.begin(start, replacing=used_up)
@@ -58,7 +68,6 @@ def resume(jobs: Mapping[str, Job], saved: SavedReplies, asking: Asking) -> tupl
             "unfinished_ files in %s",
             *(resumed.count, resumed.last, saved.storage.folder),
         )
-    cached = {request: cached[request] for request in cached if request not in start}
     return {x: y.response for x, y in (start | cached).items()}, Reuse(reused | cached)
 
 
@@ -84,12 +93,12 @@ class _Check:
         self.new: Responses = {}
         self._third: Responses = {}
 
-    def shows_another_model(self, file: SavedFile) -> bool:
+    def shows_another_model(self, replies: Mapping[Request, Saved]) -> bool:
         if not self._asking.asker.asks_again:
             return True  # It cannot be told, and a wrong score is worse than a repeated run.
-        order = sorted(file.replies, key=lambda x: (x not in self.new, stable_rank(x.key)))
+        order = sorted(replies, key=lambda x: (x not in self.new, stable_rank(x.key)))
         pairs = {
-            x: (self._record(x, file.replies[x].response), self._record(x, self.new[x]))
+            x: (self._record(x, replies[x].response), self._record(x, self.new[x]))
             for x in self._answered(order[: same_model.FIRST_ASKED], self.new)
         }
         differing = [x for x in pairs if same_model.differences(*pairs[x])]
@@ -99,7 +108,11 @@ class _Check:
             for x in self._answered(differing[: same_model.ASKED_AGAIN], self._third)
         ]
         sampled = any(is_sampled(self._asking.asker.in_effect(x.generation)) for x in pairs)
-        return same_model.is_another_model(list(pairs.values()), triples, sampled)
+        right = [
+            same_model.is_right(self._record(x, replies[x].response)) for x in order[:_MOST_SCORED]
+        ]
+        share = (sum(right) + 1) / (len(right) + 2)  # Never quite all or none.
+        return same_model.is_another_model(list(pairs.values()), triples, share, sampled)
 
     def _answered(self, requests: list[Request], responses: Responses) -> list[Request]:
         new = self._asking.ask(request for request in requests if request not in responses)
@@ -120,6 +133,8 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
         by_place = {request.item.place: request for request in job.requests}
         for path in format_1.saved_replies(saved.path.parent, job.info):
             lines = list(format_1.saved_lines(path))
+            # Under the same --limit, release 0.1 chose other questions.
+            only_ours = all(job.plan.in_file_order[line[0]].place in by_place for line in lines)
             reordered = format_1.reordered_questions(job.plan.path)
             replies = {
                 request: Saved(response, time)
@@ -128,7 +143,7 @@ def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFil
                 and not (response.cut_off and request.limit_for(response) > request.limit)
                 and not format_1.is_among(request.item, reordered)
             }
-            yield SavedFile(path, replies, only_ours=True, vouched=False)
+            yield SavedFile(path, replies, only_ours, vouched=False)
 
 
 def _say_what_is_kept(storage: Storage) -> None:

@@ -101,6 +101,11 @@ class SavedReplies:
         )
         self._append(self._cache, {request: replies[request] for request in greedy})
 
+    def set_cache_aside(self) -> None:
+        if self._cache:
+            with saving(self._cache):
+                self._cache.rename(self._cache.with_suffix(f".{uuid.uuid4().hex[:8]}.earlier"))
+
     def discard(self) -> None:
         if self.path:
             self.path.unlink(missing_ok=True)

@@ -2,11 +2,14 @@
 
 import fnmatch
 import os
-from typing import Any
+from typing import Annotated, Any
 
 from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
+from lmms_eval.api.reasoning import parse_reasoning_tags_config
+from pydantic import Field
 
 from mmad_tasks.core.identity import Model
+from mmad_tasks.dataset.json_files import naming, validated
 from mmad_tasks.errors import MMADError, log, notice_once, show_notices
 from mmad_tasks.evaluation import flow
 from mmad_tasks.evaluation.asker import Asker
@@ -20,6 +23,8 @@ from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.summary import overview
 from mmad_tasks.workarounds.command_line import print_last
 from mmad_tasks.workarounds.evaluate_hook import HostCall
+
+_Tag = Annotated[str, Field(min_length=1)]
 
 
 def evaluate_ours(call: HostCall) -> Any:
@@ -76,6 +81,7 @@ def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo
         system=system,
         system_turn=asker.takes_system or not system,
         interleaved=asker.interleaves,
+        reasoning_tags=_reasoning_tags(task),
         **task.selection,
         **_image_encoding(),
     )
@@ -86,6 +92,14 @@ def _as_typed(names: list[str], call: HostCall) -> list[str]:
     typed = getattr(call.options.get("cli_args"), "tasks", "").split(",")
     typed += [name for name in call.given.get("tasks", ()) if isinstance(name, str)]
     return list(dict.fromkeys([x for name in typed for x in fnmatch.filter(names, name)] + names))
+
+
+def _reasoning_tags(task: Any) -> tuple[tuple[str, str], ...]:
+    tags = task.config.reasoning_tags
+    where = f"reasoning_tags of the task {task.config.task}"
+    with naming(where):
+        pairs = parse_reasoning_tags_config(task_value=tags) or ()
+    return validated(tuple[tuple[_Tag, _Tag], ...], pairs, where)
 
 
 def _image_encoding() -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from mmad_tasks.core.image_keys import category_of, source_of
-from mmad_tasks.core.request import Generation, Request, Response
+from mmad_tasks.core.request import Generation, Request, Response, Size
 from mmad_tasks.core.responses import failure, storable
 from mmad_tasks.errors import log
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
@@ -41,6 +41,9 @@ class FunctionAsker(Asker):
         self._function, self.width = function, workers
         self.first_error: Exception | None = None
         self.has_answered = False
+
+    def seen_size(self, size: Size) -> Size:
+        return size  # A function's pixels are those of the image that it was handed.
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
         if self.width == 1:  # On the caller's thread, where its autocast or debugger is.

@@ -108,6 +108,11 @@ def _from_all_ranks(value: T) -> list[T]:
 @cache
 def _patient_group() -> Any:
     """By default NCCL waits ten minutes, which one batch of long replies can take."""
-    # Left to the interpreter's exit, a group's threads can abort the process.
-    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    atexit.register(_leave)
     return dist.new_group(timeout=timedelta(hours=12))
+
+
+def _leave() -> None:
+    """Left to the interpreter's exit, a group's threads can abort the process."""
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -4,10 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from mmad_tasks.boxes.families import family_of
+from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.reply_text import is_failure
@@ -18,6 +20,7 @@ from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.run_files import UNFINISHED
 
 _NUMBERS = {"seed": "seed", "max_pixels": "pixels", "box_size": "size"}
+_SETTLED_ANEW = ("v", "format", "gen_kwargs.do_sample")  # Facts that today's rules may change.
 _WORDS = {"version": "v", "texts_sha256": "texts", "maps_sha256": "maps"}
 
 
@@ -30,12 +33,16 @@ def upgraded_header(header: dict[str, Any]) -> dict[str, Any]:
     added["sources"] = [name for name in signed.get("sources", "all").split(",") if name != "all"]
     if encoding := re.fullmatch(r"([A-Z]+)(\d*)", signed.get("encode", "")):
         added["encoding"], added["encoding_quality"] = encoding.groups()
-    # Only API models got a sentence on the box format, and they have no checkpoint revision.
     model, box_format = header.get("model"), header.get("box_format")
-    if box_format and isinstance(model, dict) and not model.get("revision"):
-        family = family_of(str(model.get("name")))
-        added["box_hint"] = family.hint_for(str(box_format)) if family else ""
+    if box_format and isinstance(model, dict):
+        added["box_hint"] = _hint(str(model.get("name")), model.get("revision"), str(box_format))
     return header | added
+
+
+def _hint(name: str, revision: object, box_format: str) -> str:
+    """Only API models got a sentence on the box format, and they have no checkpoint revision."""
+    family = None if revision else family_of(name)
+    return family.hint_for(box_format) if family else ""
 
 
 def upgraded_record(fields: dict[str, Any]) -> dict[str, Any]:
@@ -51,7 +58,7 @@ def is_finished_by(old: RunInfo, new: RunInfo) -> bool:
     if old.images or not new.reused or new.date <= old.date:
         return False
     facts = new.facts()
-    return all(facts.get(name) == x for name, x in old.facts().items() if name != "v")
+    return all(facts.get(name) == x for name, x in old.facts().items() if name not in _SETTLED_ANEW)
 
 
 def saved_replies(folder: Path, identity: Identity) -> Iterator[Path]:
@@ -61,18 +68,24 @@ def saved_replies(folder: Path, identity: Identity) -> Iterator[Path]:
     factors = {name: getattr(model, name) for name in ("name", "backend", "revision", "server")}
     same = {
         "model": factors | {"arguments": model.deciding_arguments()},
-        "signature": replace(identity, version="1", readers=readers).signature,
         "interleaved": identity.interleaved,
     }
     generation = {name: x for name, x in identity.generation.items() if name != "reasoning_limit"}
     # The name has the limit as it was typed, and the settings as the back end took them.
     fractions = [n / 1000 for n in range(1, 1000)] if identity.limit else []
-    for limit in (identity.limit or 0, -1, *fractions):
-        for changed in ({}, NO_TEMPERATURE):
-            chosen = [float(limit), float(identity.offset)]
-            name = digest([1, same | {"chosen": chosen, "generation": generation | changed}])
-            if (path := folder / f"{UNFINISHED}{identity.task}_{name}.jsonl").is_file():
-                yield path
+    limits = (identity.limit or 0, -1, *fractions)
+    # The probe may have overruled the family's format since, which leaves the prompt as it was.
+    formats = [x for x in FORMATS if _hint(model.name, model.revision, x) == identity.box_hint]
+    then = (
+        replace(identity, version="1", readers=readers, box_format=x)
+        for x in (formats if identity.box_format else [None])
+    )
+    files = {path.stem[-16:]: path for path in folder.glob(f"{UNFINISHED}{identity.task}_*.jsonl")}
+    ways = product([x.signature for x in then], limits, ({}, NO_TEMPERATURE))
+    for signature, limit, changed in ways if files else ():
+        chosen = {"signature": signature, "chosen": [float(limit), float(identity.offset)]}
+        if path := files.get(digest([1, same | chosen | {"generation": generation | changed}])):
+            yield path
 
 
 def reordered_questions(path: Path) -> set[tuple[str, int]]:

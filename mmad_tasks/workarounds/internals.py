@@ -19,6 +19,7 @@ NEEDED = {
     "lmms_eval.api.instance:GenerationResult": ("text", "token_counts"),
     "lmms_eval.api.instance:TokenCounts": ("input_tokens", "output_tokens", "reasoning_tokens"),
     "lmms_eval.api.instance:unwrap_generation_output": (),
+    "lmms_eval.api.reasoning:parse_reasoning_tags_config": ("task_value",),
     "lmms_eval.api.task:ConfigurableTask.build_all_requests": ("limit", "offset", "cache_requests"),
     "lmms_eval.caching.response_cache:ResponseCache.create": ("model_args", "task_dict"),
     "lmms_eval.caching.response_cache:ResponseCache.execute": (),

@@ -7,6 +7,7 @@ import pytest
 from command_line import mmad_json
 from live_runs import evaluate, scores, stored
 from made_roots import make_box_root
+from model_stand_in import Refused
 from more_itertools import flatten
 from PIL import Image
 from tiny_models import tiny_qwen2_5_vl
@@ -161,6 +162,8 @@ def qwen_server(server, least=3136, most=12_845_056, slip=0, counts=True):
         ("Qwen2.5-VL", "mmad_bbox", {"most": 210_000}, "auto"),  # The probe's own size passes.
         ("Qwen2.5-VL", "mmad_bbox_0shot", {"most": 50_176}, "pixels"),
         ("Qwen2.5-VL", "mmad_bbox", {"least": 1_003_520}, "auto"),
+        ("Qwen2.5-VL", "mmad_bbox", {"least": 802_816}, "auto"),  # Its pixels pass for 1000.
+        ("my-model", "mmad_bbox", {"least": 900_000}, "auto"),
         ("qwen2-vl-sft", "mmad_bbox", {"most": 50_176}, "auto"),
         ("my-model", "mmad_bbox", {"most": 50_176, "counts": False}, "auto"),
     ],
@@ -184,10 +187,26 @@ def test_an_imprecise_model_is_not_stopped(slip, counts, server):
     assert "|format:pixels|" in results["mmad"]["mmad_bbox"]["signature"]
 
 
-def test_a_gateway_that_counts_tokens_its_own_way_is_not_stopped(server):
-    qwen_server(server, slip=8)
+def test_a_server_that_takes_one_image_is_measured_too(server):
+    qwen_server(server, most=200_704, slip=25)
+    answer = server.model
+
+    def model(request):
+        if len(request.urls) > 1:
+            raise Refused(400, "At most 1 image(s) may be provided in one prompt.")
+        return answer(request) if request.urls else "Which image?"
+
+    server.model = model
+    with pytest.raises(MMADError, match="resizes a"):
+        evaluate(server, "mmad_bbox_0shot", name="Qwen2.5-VL", extra=",num_concurrent=1")
+
+
+@pytest.mark.parametrize(("slip", "least"), [(8, 0.8), (45, 0.3)])
+def test_a_gateway_that_counts_tokens_its_own_way_is_not_stopped(slip, least, server):
+    qwen_server(server, slip=slip)
     server.count_input = lambda request: 1024 * len(request.urls)
-    assert scores(evaluate(server, "mmad_bbox", name="Qwen2.5-VL"), "mmad_bbox")["mask_iou"] > 0.8
+    results = evaluate(server, "mmad_bbox", name="Qwen2.5-VL", extra=",num_concurrent=1")
+    assert scores(results, "mmad_bbox")["mask_iou"] > least
 
 
 def test_the_setting_beats_the_name_and_a_wrong_one_is_pointed_out(server, monkeypatch, capsys):

@@ -159,6 +159,20 @@ def test_the_expert_image_boxes_the_suspicious_area(server, root, tmp_path, monk
     assert evaluate(server, "mmad_expert", limit=1)["mmad"]["mmad_expert"]["signature"] != before
 
 
+def test_a_task_files_own_reasoning_tags_are_set_aside(server, root, tmp_path):
+    (tmp_path / "mine.yaml").write_text(
+        "task: mine\nclass: !function mmad_tasks.host.task.MMADTask\n"
+        'reasoning_tags: [["<scratch>", "</scratch>"]]'
+    )
+    replies = ["<scratch>Answer: Dent.</scratch>Right one.", "Answer: Dent.</scratch>Right one."]
+    replies += ["<scratch>Right one.</scratch>", ("<scratch>It seems the right one, as", 2048)]
+    server.model = lambda request: replies[int(request.question[-2])]
+    evaluate(server, "mine", tmp_path / "out", [tmp_path], limit=4)
+    records = stored(tmp_path / "out", "mine")[1]
+    assert [record["correct"] for record in records] == [True, True, False, False]
+    assert (records[0]["reasoning"], records[3]["cut_off"]) == (replies[0], True)
+
+
 def test_a_record_is_enough_to_score_again(server, root, tmp_path):
     reply = "<think>Perhaps A.</think>\n\nIt is rust.\n\nThe answer is Rust."
     server.model = lambda request: reply

@@ -49,6 +49,16 @@ def test_its_runs_open(file, tmp_path):
     assert "on a grid from 0 to 1000" in (tmp_path / "bundle/request.md").read_text()
 
 
+def test_its_box_run_resumes_when_the_probe_finds_another_format(server, tmp_path):
+    """Its one saved reply is asked again, and its file is used up."""
+    from host.test_box_tasks import finds_red, is_benchmark
+
+    server.model = lambda x: make.model(x) if is_benchmark(x) else finds_red("pixels")(x)
+    evaluate("openai", "mmad_bbox", tmp_path / "out", model_args=make.ARGUMENTS)
+    assert stored(tmp_path, "mmad_bbox")[0]["box_format"] == "pixels"
+    assert [path.name[:-23] for path in unfinished(tmp_path)] == ["unfinished_mmad"]
+
+
 @pytest.mark.parametrize("same_model", [True, False])
 def test_its_unfinished_run_resumes(same_model, server, tmp_path):
     def model(request):

@@ -89,6 +89,16 @@ def test_a_sampled_model_is_not_taken_for_another(settings, server, root, tmp_pa
     assert stored(tmp_path)[0]["reused"]["count"] == 39
 
 
+@pytest.mark.parametrize("saving", [False, True])
+def test_the_cache_never_completes_another_models_run(saving, server, root, tmp_path):
+    same = {"use_cache": str(tmp_path / "cache"), "output": saving and tmp_path / "out"}
+    asked(server, failing_on(ONE), **same)
+    server.model = always_wrong
+    assert scores(evaluate(server, **same))["accuracy"] == 0
+    assert scores(evaluate(server, **same))["accuracy"] == 0
+    assert asked(server, always_wrong, **same) == (32 if saving else 0)  # For the first one's file.
+
+
 def test_a_server_that_cannot_be_checked_gives_no_score_and_loses_nothing(server, root, tmp_path):
     asked(server, failing_on(ONE), output=tmp_path)
     with pytest.raises(MMADError, match="Bad day"):
@@ -122,7 +132,7 @@ def test_saved_replies_are_not_reused_by_another_run(change, cached, server, roo
     same = {"name": tmp_path / "adapter"}
     same |= {"use_cache": str(tmp_path / "cache")} if cached else {"output": output}
     counts = [asked(server, failing_on(ONE), **same) for _ in range(2)]
-    assert counts == [40, 1 if cached else CHECK + 1]
+    assert counts == [40, CHECK + 1]
 
     if folder := {"weights": "adapter", "base": "base"}.get(change):
         (tmp_path / folder / "model.safetensors").write_text("newer")

@@ -109,7 +109,13 @@ class Survey:
         """A rejection holds until the text speaks up for that option, and a choice until denied."""
         rejected: set[str] = set()
         chosen: dict[str, bool] = {}  # Whether by its letter. Then only the letter can deny it.
+        named = set()
         for mention, stance in self.mentions.items():
+            # What the reference has or lacks takes nothing from what was said of the query.
+            is_again = stance < Stance.NEUTRAL and mention.letters in named
+            if is_again and cues.ABOUT_REFERENCE_BEHIND.search(self._lead(mention)):
+                continue
+            named.add(mention.letters)
             for letter in mention.letters:
                 takes_back = stance == Stance.DENIED and mention.by_letter >= chosen.get(letter, 0)
                 if takes_back or (stance < Stance.NEUTRAL and letter not in chosen):
