@@ -27,7 +27,9 @@ RUNS = 20
 def measure(folder: Path, scale: int) -> Iterator[tuple[str, str]]:
     runs = _make_runs(folder)
     yield f"mmad table, {RUNS} runs", _timed("table", *runs)
-    for count in 1, 2:
+    (folder / "list").write_text("VisA/*")
+    yield "the same with --exclude", _timed("table", *runs, "--exclude", folder / "list")
+    for count in 1, 2, 4:
         yield (
             f"mmad report, {count} run(s)",
             _timed("report", *runs[:count], "-o", folder / "r.html"),

@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, act: object, purpose: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=purpose, description=purpose)
         subparser.set_defaults(act=act)
-        if name != "prepare":  # The others read runs, and pass them through `_narrowed`.
+        if name != "prepare":  # The others read runs.
             subparser.add_argument("--only", metavar="FILE", type=Path, help="just these images")
             subparser.add_argument("--exclude", metavar="FILE", type=Path, help="all but these")
         return subparser
@@ -140,12 +140,10 @@ def _compare(arguments: argparse.Namespace) -> None:
 
 
 def _table(arguments: argparse.Namespace) -> None:
-    from mmad_tasks.command.table import read_scores, scores_of, tables
+    from mmad_tasks.command.many_runs import read_many
+    from mmad_tasks.command.table import scores_of, tables
 
-    if arguments.only or arguments.exclude:  # A list is checked against all the runs at once.
-        runs = list(map(scores_of, _all_runs(arguments)))
-    else:
-        runs = read_scores(arguments.runs)
+    runs = read_many(arguments.runs, arguments.only, arguments.exclude, scores_of)
     print(tables(runs, arguments.by, arguments.format, arguments.published))
 
 
@@ -177,9 +175,9 @@ def _submit(arguments: argparse.Namespace) -> None:
 
 
 def _all_runs(arguments: argparse.Namespace) -> list["Run"]:
-    from mmad_tasks.runs.run_reading import read_runs
+    from mmad_tasks.command.many_runs import read_many, scored
 
-    return _narrowed(read_runs(*arguments.runs), arguments)
+    return read_many(arguments.runs, arguments.only, arguments.exclude, scored)
 
 
 def _narrowed(runs: Sequence["Run"], arguments: argparse.Namespace) -> list["Run"]:

@@ -41,9 +41,9 @@ class ImageList:
         if not self.matched and not self.unmatched:
             raise MMADError(f"{path} lists no image. {FORM}")
 
-    def misses(self) -> str:
-        """The first of the lines that match nothing."""
-        lines = [f"line {number}: {line[:200]!r}" for number, line in self.unmatched.items()]
+    def quoted(self, numbers: Iterable[int]) -> str:
+        """The first of these lines, which match nothing."""
+        lines = [f"line {number}: {self.unmatched[number][:200]!r}" for number in numbers]
         return "; ".join(lines[:3]) + (f"; {len(lines) - 3:,} more" if lines[3:] else "")
 
     def _find(self, reading: str) -> list[str]:

@@ -148,7 +148,8 @@ class Plan:
                 )
                 images = ImageList(path, [*keys, *others])
         if images.unmatched:
-            raise MMADError(f"{path} names what {self.path} lacks ({images.misses()}). {FORM}")
+            lines = images.quoted(images.unmatched)
+            raise MMADError(f"{path} names what {self.path} lacks ({lines}). {FORM}")
         return images
 
     def _references(self, entry: annotations.Entry) -> tuple[str, ...]:

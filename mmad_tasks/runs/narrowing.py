@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from mmad_tasks.dataset.image_lists import FORM, ImageList, kept, split_name
 from mmad_tasks.errors import MMADError, log
 from mmad_tasks.runs import run_reading
-from mmad_tasks.runs.run import Run
+from mmad_tasks.runs.run import Run, RunInfo
+
+
+class Narrowed(NamedTuple):
+    info: RunInfo
+    left: Any  # The run with the chosen images, or what is kept of that. None if there are none.
+    lists: list[ImageList]  # As they match this run's images.
 
 
 def read_run(
@@ -20,30 +27,35 @@ def read_run(
 
 def narrowed(runs: Sequence[Run], only: Path | None, exclude: Path | None) -> list[Run]:
     """The runs after --only and --exclude. One that has no image left is left out."""
+    return checked([narrow(run, only, exclude) for run in runs])
+
+
+def narrow(run: Run, only: Path | None, exclude: Path | None) -> Narrowed:
     if only is None and exclude is None:
-        return list(runs)
-    keys = {record.image for run in runs for record in run.records}
-    chosen = kept(keys, *(_read(path, keys) if path else None for path in (only, exclude)))
-    if not chosen:
+        return Narrowed(run.info, run, [])
+    keys = {record.image for record in run.records}
+    lists = [ImageList(path, keys) if path else None for path in (only, exclude)]
+    chosen = kept(keys, *lists)
+    records = [record for record in run.records if record.image in chosen]
+    left = Run(replace(run.info, split=split_name(chosen)), records) if records else None
+    return Narrowed(run.info, left, list(filter(None, lists)))
+
+
+def checked(runs: Sequence[Narrowed]) -> list[Any]:
+    """What is left of the runs. Each may be partial, so a list need only match one of them."""
+    for lists in zip(*(run.lists for run in runs), strict=True):
+        first = lists[0]
+        lines = [n for n in first.unmatched if all(n in other.unmatched for other in lists)]
+        if not any(images.matched for images in lists):
+            raise MMADError(
+                f"No line of {first.path} matches an image that was run ({first.quoted(lines)}). "
+                f"{FORM}"
+            )
+        if lines:
+            count = "1 line matches" if len(lines) == 1 else f"{len(lines):,} lines match"
+            log.info("%s: %s no image that was run (%s).", first.path, count, first.quoted(lines))
+    if not any(run.left for run in runs):
         raise MMADError("No image is left after --only and --exclude. Change the list.")
-    left = []
-    for run in runs:
-        if records := [record for record in run.records if record.image in chosen]:
-            split = split_name({record.image for record in records})
-            left.append(Run(replace(run.info, split=split), records))
-        else:
-            log.info("Left out %s of %s: no image is left.", run.info.task, run.info.model.name)
-    return left
-
-
-def _read(path: Path, keys: set[str]) -> ImageList:
-    """A stored run may be partial, so a line need not match."""
-    images = ImageList(path, keys)
-    if not images.matched:
-        raise MMADError(
-            f"No line of {path} matches an image that was run ({images.misses()}). {FORM}"
-        )
-    if count := len(images.unmatched):
-        lines = "1 line matches" if count == 1 else f"{count:,} lines match"
-        log.info("%s: %s no image that was run (%s).", path, lines, images.misses())
-    return images
+    for info in (run.info for run in runs if not run.left):
+        log.info("Left out %s of %s: no image is left.", info.task, info.model.name)
+    return [run.left for run in runs if run.left]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -24,11 +25,6 @@ _KINDS = (
     "answers file, or an official box-prediction file."
 )
 _CARRY_ON = "Run the same lmms_eval command again to finish it."
-
-
-def read_runs(*paths: Path) -> list[Run]:
-    """Every distinct run at each path, scored afresh."""
-    return [_read_file(file, None) for file in run_files_at(*paths)]
 
 
 def run_files_at(*paths: Path) -> list[Path]:
@@ -88,9 +84,14 @@ def _newest(candidates: Iterable[Path]) -> dict[Path, RunInfo]:
             log.info("Took the newest of %d repeats of a run: %s", count, file)
     return {
         file: infos[file]
-        for file in sorted(newest)
+        for file in sorted(newest, key=_as_people_count)
         if not any(format_1.is_finished_by(infos[file], infos[other]) for other in newest)
     }
+
+
+def _as_people_count(file: Path) -> tuple[str, Path]:
+    """So that checkpoint-200 comes before checkpoint-1000."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)), file
 
 
 def _what_sets_apart(file: Path, files: dict[Path, RunInfo]) -> str:

@@ -11,7 +11,7 @@ from command_line import mmad, mmad_json
 from made_runs import box_run, question_run, write_records, wrong_letter
 from markdown_it import MarkdownIt
 
-from mmad_tasks.command.table import scores
+from mmad_tasks.command import many_runs
 from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
 
@@ -155,17 +155,39 @@ def test_latex_compiles_with_booktabs_alone(table, tmp_path, small_benchmark):
 def test_several_processes_give_the_same_table_and_the_same_error(table, tmp_path, monkeypatch):
     runs = [named("a"), named("b", luck=1), box_run()]
     alone = table(runs)
-    monkeypatch.setattr(scores, "_PARALLEL_FROM", 0)
+    monkeypatch.setattr(many_runs, "_PARALLEL_FROM", 0)
     assert table(runs) == alone
     (tmp_path / "bad.jsonl").write_text("{")
     outcome = mmad("table", tmp_path / "runs", tmp_path / "bad.jsonl")
     assert outcome.status == 1 and "bad.jsonl, line 1" in outcome.err
 
 
-def test_a_list_narrows_every_run(table, tmp_path):
-    (tmp_path / "list").write_text("VisA/*")
-    printed = table([named("a"), named("b")], "--exclude", tmp_path / "list", "--by", "source")
+@pytest.mark.parametrize("parallel_from", [0, 10**9])
+def test_a_list_narrows_every_run(table, tmp_path, monkeypatch, parallel_from):
+    monkeypatch.setattr(many_runs, "_PARALLEL_FROM", parallel_from)
+    (tmp_path / "list").write_text("VisA/*\nnothing/*")
+    runs = [named("a", images=1), named("b"), named("c")]  # The first has no image of VisA.
+    printed = table(runs, "--exclude", tmp_path / "list", "--by", "source")
     assert "GoodsAD" in printed and "VisA" not in printed
+    outcome = mmad("table", tmp_path / "runs", "--only", tmp_path / "list")
+    assert "1 line matches no image that was run (line 2" in outcome.err
+    assert "Left out mmad of a" in outcome.err and outcome.status == 0
+
+
+def test_several_processes_give_the_same_page(tmp_path, monkeypatch):
+    for n, run in enumerate([named("a"), named("b", luck=1), box_run()]):
+        write_records(run, tmp_path / str(n))
+    mmad("report", tmp_path, "-o", tmp_path / "alone.html")
+    monkeypatch.setattr(many_runs, "_PARALLEL_FROM", 0)
+    mmad("report", tmp_path, "-o", tmp_path / "several.html")
+    assert (tmp_path / "alone.html").read_text() == (tmp_path / "several.html").read_text()
+
+
+def test_a_sweep_is_in_the_order_of_its_numbers(tmp_path):
+    names = ["step-50", "step-200", "step-1000"]
+    for name in names:
+        write_records(named(name), tmp_path / name)
+    assert re.findall(r"step-\d+", mmad("table", tmp_path).out) == names
 
 
 def test_mmad_score_points_here(table, tmp_path):

@@ -10,7 +10,7 @@ from made_runs import box_run, question_run, write_lines, write_records, write_s
 from mmad_tasks.core.identity import Model
 from mmad_tasks.errors import MMADError, log
 from mmad_tasks.runs import run_reading
-from mmad_tasks.runs.run_reading import read_run, read_runs
+from mmad_tasks.runs.run_reading import read_run, run_files_at
 
 RUN = question_run(12)
 LATER = "2027-03-01T00:00:00+00:00"
@@ -90,7 +90,7 @@ def test_a_samples_log_may_be_in_any_order(tmp_path):
 )
 def test_different_runs_are_never_mixed(tmp_path, other, shown):
     files = write_records(RUN, tmp_path, "1"), write_samples(other, tmp_path, "2")
-    assert read_runs(tmp_path) == [RUN, other]
+    assert list(map(read_run, run_files_at(tmp_path))) == [RUN, other]
     assert all(str(part) in error_of(tmp_path) for part in [*files, shown])
 
 

@@ -60,7 +60,8 @@ def group_of(run: Run) -> tuple[Group | None, str]:
     sha256 = info.data_sha256
     pinned = not sha256 or bool(pins.official_release(run.kind.annotations, sha256))
     # Published rows come from the official runners, so their files are judged like live runs.
-    place = standing(replace(run, info=replace(info, origin="live")), pinned_data=pinned)
+    judged = run if info.is_live else replace(run, info=replace(info, origin="live"))
+    place = standing(judged, pinned_data=pinned)
     # A group stands for one departure from the main track. An expert also counts as `knowledge`.
     alike = place.coverage == "full" and len(place.reasons) <= 1 and not info.protocol.expert
     if not (alike and (group := _GROUPS.get((run.kind.name, place.protocol, place.shots)))):

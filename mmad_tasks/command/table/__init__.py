@@ -7,10 +7,10 @@ from more_itertools import map_reduce
 from mmad_tasks.command.naming import run_names
 from mmad_tasks.command.table.formats import FORMATS
 from mmad_tasks.command.table.layout import lay_out
-from mmad_tasks.command.table.scores import Scores, read_scores, scores_of
+from mmad_tasks.command.table.scores import Scores, scores_of
 from mmad_tasks.errors import MMADError, log
 
-__all__ = ["read_scores", "scores_of", "tables"]
+__all__ = ["scores_of", "tables"]
 
 
 def tables(runs: Sequence[Scores], by: str, form: str, published: bool) -> str:
