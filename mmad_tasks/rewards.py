@@ -1,7 +1,7 @@
 """Rewards for TRL's GRPOTrainer on the rows of `load_dataset`. They score as a run does."""
 
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mmad_tasks.boxes.formats import FORMATS
@@ -11,11 +11,12 @@ from mmad_tasks.errors import MMADError
 from mmad_tasks.questions.reading import read_answer
 
 Completion = str | list[dict[str, Any]]  # Text, or turns in chat form.
+_LETTERS = string.ascii_uppercase
 
 
 def choice_reward(
     completions: Sequence[Completion],
-    options: Sequence[Sequence[str]],
+    options: Sequence[Sequence[str] | Mapping[str, str]],
     answer: Sequence[str],
     question: Sequence[str] | None = None,
     **other_columns: Any,
@@ -24,7 +25,8 @@ def choice_reward(
     rewards = []
     rows = zip(completions, question or [""] * len(answer), options, answer, strict=True)
     for completion, asked, texts, right in rows:
-        lettered = dict(zip(string.ascii_uppercase, texts, strict=False))
+        pairs = texts.items() if isinstance(texts, Mapping) else zip(_LETTERS, texts, strict=False)
+        lettered = {letter: text for letter, text in pairs if text is not None}  # Arrow's padding.
         rewards.append(float(read_answer(_text(completion), asked, lettered).letter == right))
     return rewards
 

@@ -73,6 +73,12 @@ def test_boxes_earn_what_a_run_scores(box_format, root, monkeypatch):
     assert all(list(row["images"][-1].size) == row["sent_size"] for row in rows)
 
 
+def test_options_may_be_a_mapping_as_in_a_record():
+    options = [{"A": "Yes.", "B": "No.", "C": None}] * 3
+    rewards = choice_reward(completions=["No.", "A", "C"], options=options, answer=["B"] * 3)
+    assert rewards == [1, 0, 0]
+
+
 def test_a_perfect_box_earns_one():
     row = {"true_boxes": [[[200, 100, 1000, 400]]], "size": [[2000, 500]], "sent_size": [[9, 9]]}
     assert box_reward("1000")(completions=["[100, 200, 500, 800]"], prompts=None, **row) == [1]

@@ -69,6 +69,7 @@ class Request:
     followed: bool = field(default=False, compare=False)  # By requests made from its reply.
     # Replaces `limit` once a reply is seen to be reasoning. It is taken out of `generation`.
     reasoning_limit: int = 0
+    apart: object = field(default=None, compare=False)  # From others with the same prompt.
     # What is asked. The token limits stand apart, since a reply may hold under others.
     key: str = field(init=False)
     limit: int = field(init=False)
@@ -79,7 +80,7 @@ class Request:
         object.__setattr__(self, "generation", generation)
         object.__setattr__(self, "reasoning_limit", max(longer, generation["max_new_tokens"]))
         asked = [self.item.image, self.prompt, self.generation | {"max_new_tokens": None}]
-        object.__setattr__(self, "key", digest([*asked, self.system] if self.system else asked))
+        object.__setattr__(self, "key", digest([*asked, *filter(None, [self.system, self.apart])]))
         object.__setattr__(self, "limit", self.generation["max_new_tokens"])
 
     def limit_for(self, response: "Response") -> int:

@@ -116,6 +116,9 @@ def check_template(protocol: Protocol, known: Collection[str]) -> None:
     for name, (claimed, otherwise) in claims.items():
         if claimed and name not in names:
             raise ValueError(f"prompt never shows {{{{ {name} }}}}. Add it, or {otherwise}")
+    for name in re.findall(r"\{\s*(question|options)\s*\}", protocol.prompt):
+        if name not in names:
+            raise ValueError(f"prompt would send {{{name}}} as it stands. Write {{{{ {name} }}}}")
 
 
 def shows(template: str, name: str) -> bool:

@@ -98,7 +98,9 @@ class Plan:
         prompt = tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
         system = identity.protocol.system if identity.system_turn else None
         generation, followed = plain(identity.generation), identity.protocol.history
-        return Request(identity.task, item, prompt, generation, system or "", followed)
+        # A prompt of one's own may hide the question or its options, which a function still gets.
+        apart = identity.protocol.prompt and item.place
+        return Request(identity.task, item, prompt, generation, system or "", followed, apart=apart)
 
     def prompt(
         self, item: Item, identity: Identity, earlier: Sequence[tuple[Item, str]] = ()

@@ -1,12 +1,14 @@
 """The YAML files that define our tasks."""
 
+import os
 import re
+from collections import defaultdict
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
-from more_itertools import always_iterable
+from more_itertools import always_iterable, duplicates_everseen
 
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.template import shows
@@ -21,8 +23,10 @@ TASK_FOLDER = next(
 )
 TEMPLATE = TASK_FOLDER / "_template_yaml"
 _MAX_BYTES = 1_000_000
+_CLASS = "class: !function mmad_tasks.host.task.MMADTask"
 
 Folders = Path | str | list[Path | str] | None
+Config = dict[str, Any]
 
 # The keys that a task file may set. Any other would be ignored, and the score mislabelled.
 _HONOURED = (
@@ -46,46 +50,106 @@ _INSTEAD = {
 }
 
 
+class TaskFiles:
+    """Tasks and groups, as the host finds them. One in `include_path` takes the place of ours."""
+
+    def __init__(self, include_path: Folders = None) -> None:
+        self.folders = [Path(str(x)).expanduser() for x in always_iterable(include_path)]
+        self.configs: dict[str, Config] = {}
+        self.unreadable: dict[Path, str] = {}  # The host stops at any of these.
+        self.faults: dict[str, list[str]] = defaultdict(list)  # By task. The host passes them over.
+        for folder in (TASK_FOLDER, *reversed(self.folders)):
+            self._add(folder)
+
+    def _add(self, folder: Path) -> None:
+        places: dict[str, Path] = {}
+        for path in sorted(folder.rglob("*.yaml")):
+            if ".ipynb_checkpoints" in path.relative_to(folder).parts:
+                continue
+            faults: list[str] = []
+            try:
+                config = _read(path, faults)
+            except MMADError as error:
+                self.unreadable[path] = str(error)
+                continue
+            if "task" not in config:
+                continue
+            name = str(config.get("group") if isinstance(config["task"], list) else config["task"])
+            if name in places and config != self.configs[name]:
+                faults.append(f"{places[name]} and {path} both define the task {name}. Rename one.")
+            if "protocol" in config and "class" not in config:
+                faults.append(f"{path} lacks a line. Add `{_CLASS}`.")
+            self.configs[name], places[name] = config, path
+            self.faults[name] += faults
+
+
+def is_ours(config: Config) -> bool:
+    return "mmad_tasks." in str(config.get("class")) or "protocol" in config
+
+
 def protocol_of(task: str, include_path: Folders = None) -> Protocol:
     config = config_of(task, include_path)
-    check_keys(config, _read(TEMPLATE))
+    check_keys(config, _read(TEMPLATE, []))
     return parse_protocol(task, config.get("protocol"))
 
 
-def config_of(task: str, include_path: Folders = None) -> dict[str, Any]:
-    """A task's file, as the host finds it. One in `include_path` takes the place of ours."""
-    given = [include_path] if isinstance(include_path, str | Path) else include_path or []
-    folders = [TASK_FOLDER, *(Path(folder).expanduser() for folder in given)]
-    problems = [f"{folder} is not a folder." for folder in folders if not folder.is_dir()]
-    configs = {}
-    for path in (path for folder in folders for path in sorted(folder.rglob("*.yaml"))):
-        try:
-            config = _read(path)
-        except (MMADError, yaml.YAMLError, RecursionError) as error:
-            problems.append(f"{path} cannot be read: {error}")
-            continue
-        if str(config.get("class")).endswith(".MMADTask"):
-            configs[str(config.get("task"))] = config
-    if task not in configs:
-        choice = f"There is no task {task!r}. Choose from {', '.join(configs)}."
-        raise MMADError("\n".join([choice, *problems]))
-    return configs[task]
+def config_of(task: str, include_path: Folders = None) -> Config:
+    files = TaskFiles(include_path)
+    ours = [name for name, config in files.configs.items() if is_ours(config)]
+    if task not in ours:
+        problems = [f"{folder} is not a folder." for folder in files.folders if not folder.is_dir()]
+        problems += files.unreadable.values()
+        problems.append(f"There is no task {task!r}. Name one of {', '.join(ours)}.")
+        raise MMADError("\n".join(problems))
+    if faults := files.faults[task]:
+        raise MMADError("\n".join(faults))
+    return files.configs[task]
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads the host's `!function` as a name, and imports nothing."""
+class _Loader(yaml.FullLoader):
+    """The host's loader, but it reads `!function` as a name, and notes keys that come twice."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.repeated: list[yaml.Node] = []
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        self.repeated += duplicates_everseen((key for key, _ in node.value), lambda x: x.value)
+        return node
 
 
 _Loader.add_constructor("!function", lambda _, node: node.value)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    own = yaml.load(read_text(path, _MAX_BYTES), _Loader)
-    config: dict[str, Any] = {}
+def _read(path: Path, faults: list[str], above: tuple[Path, ...] = ()) -> Config:
+    """With the files that it includes. What YAML would drop without a word is added to `faults`."""
+    if path.resolve() in above:
+        raise MMADError(f"{path} includes itself. Remove that include.")
+    text = read_text(path, _MAX_BYTES)
+    try:
+        own = (loader := _Loader(text)).get_single_data()
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise MMADError(
+            f"{path}{line}: not valid YAML ({cause}). Indent with spaces, and put a text that has "
+            "braces or a colon on indented lines after `|`."
+        ) from None
+    if own is None:
+        raise MMADError(f"{path} is empty. Remove it.")
     if not isinstance(own, dict):
-        return config
-    for name in reversed(list(always_iterable(own.pop("include", None)))):
-        config |= _read(path.parent / str(name))
+        return {}
+    faults += (
+        f"{path}, line {key.start_mark.line + 1}: {key.value} is set again. Keep one."
+        for key in loader.repeated
+    )
+    config: Config = {}
+    for name in map(str, reversed(list(always_iterable(own.pop("include", None))))):
+        included = Path(name) if os.path.isfile(name) else path.parent / name
+        if not os.path.isfile(included):
+            raise MMADError(f"{path} includes {name}, which is not there. Correct the path.")
+        config |= _read(included, faults, (*above, path.resolve()))
     return config | own
 
 
@@ -103,7 +167,7 @@ def parse_protocol(task: str, block: Any) -> Protocol:
     return protocol
 
 
-def check_keys(config: dict[str, Any], template: dict[str, Any]) -> None:
+def check_keys(config: Config, template: Config) -> None:
     """Refuse each key that we would not honour, unless it only repeats what holds anyway."""
     fixed = template | _HOST_DEFAULTS
     refused = [

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,8 @@ def evaluate(
     """
     if type(workers) is not int or workers < 1:
         raise MMADError(f"workers must be a whole number from 1, not {workers!r}.")
+    if not isinstance(limit, Real | None):
+        raise MMADError(f"limit must be a number, not {limit!r}.")
     if resume and not output_path:
         raise MMADError("resume=True needs the output_path in which the replies were saved.")
     with _same_random_state():
@@ -104,12 +107,14 @@ def _back_end(model: Any, processor: Any, workers: int, batch_size: int) -> tupl
 
 
 def _generation(gen_kwargs: dict[str, Any] | str | None) -> dict[str, Any]:
-    if not isinstance(gen_kwargs, str):
-        return dict(gen_kwargs or {})
     try:
-        return utils.simple_parse_args_string(gen_kwargs)
-    except ValueError:
-        raise MMADError(f"gen_kwargs must be as in a=1,b=2, not {gen_kwargs!r}.") from None
+        if isinstance(gen_kwargs, str):
+            return utils.simple_parse_args_string(gen_kwargs)
+        return dict(gen_kwargs or {})
+    except (ValueError, TypeError):
+        raise MMADError(
+            f"gen_kwargs must be a dict or as in a=1,b=2, not {gen_kwargs!r}."
+        ) from None
 
 
 def _storage(model: Model, output_path: Path | str | None, resume: bool) -> Storage:

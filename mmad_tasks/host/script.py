@@ -20,6 +20,7 @@ from mmad_tasks.workarounds.internals import check_host
 def main() -> None:
     named = named_tasks(sys.argv[1:])
     secrets.hide_in_output()
+    _stop_at_faults(named)
     if named.only_ours and is_first_rank():
         show_notices()
         log.info("Loading lmms-eval and the model for %s.", ", ".join(named.ours))
@@ -36,9 +37,16 @@ def main() -> None:
 
 def adopt_command() -> None:
     """Called while the host's own command is still importing its modules."""
-    if (named := named_tasks(sys.argv[1:])).ours:
+    named = named_tasks(sys.argv[1:])
+    if named.ours or named.faults:
         secrets.hide_in_output()
+        _stop_at_faults(named)
         command_run.around_command(partial(_run, named))
+
+
+def _stop_at_faults(named: Named) -> None:
+    if named.faults:
+        sys.exit(f"mmad: error: {named.faults}")
 
 
 def _run(named: Named, command: Callable[[], object]) -> None:

@@ -52,6 +52,12 @@ def test_what_a_function_gets(root, tmp_path):
     assert sorted(x.options.values()) == ["Dent.", RIGHT]
 
 
+@pytest.mark.parametrize("prompt", ["{{ query }}", "{{ query }}{{ question }}"])
+def test_a_function_gets_each_question_even_if_the_prompt_hides_it(prompt, tmp_path):
+    folder = task_file(tmp_path, {"prompt": prompt, "circular": True})
+    assert evaluate(knows, "mine", include_path=folder).scores["accuracy"] == 100
+
+
 def test_the_run_is_the_one_that_the_command_reads(tmp_path):
     def draws(request):
         assert request.query.getextrema()[0][1]
@@ -118,7 +124,10 @@ def test_a_function_that_always_raises_shows_where(task):
         (torch.nn.Linear(1, 1), {}, "needs its processor"),
         (knows, {"task": "mmda"}, "no task 'mmda'"),
         (knows, {"task": "mine", "include_path": "nowhere"}, "nowhere is not a folder"),
+        (knows, {"task": ["mmad"]}, "Name one of"),
         (knows, {"workers": 0}, "workers"),
+        (knows, {"limit": "5"}, "limit must be a number"),
+        (knows, {"gen_kwargs": ["greedy"]}, "gen_kwargs"),
         (knows, {"resume": True}, "output_path"),
         (knows, {"gen_kwargs": "greedy"}, "gen_kwargs"),
     ],

@@ -145,6 +145,7 @@ def test_the_bundle_shows_the_prompt_and_its_script_writes_the_task(run, tmp_pat
         ({"prompt": "{{ query }}{{ question | lover }}"}, "line 1: No filter named 'lover'"),
         ({"prompt": "{{ query }}{{ options }}", "asks": "boxes"}, "no 'options'"),
         ({"prompt": "{query} {question}"}, "never shows {{ query }}"),
+        ({"prompt": "{{ query }}{{ question }} {options}"}, "Write {{ options }}"),
         ({"prompt": "{{ query }}", "shots": 2}, "never shows {{ references }}"),
         ({"prompt": "{{ query }}", "knowledge": True}, "never shows {{ knowledge }}"),
         ({"prompt": "{{ query }}", "cot": True}, "which prompt replaces"),
