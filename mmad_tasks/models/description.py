@@ -43,7 +43,7 @@ def describe(lm: Any, backend: Any, model_args: Any) -> Model:
     checkpoint = (
         vars(lm).get("checkpoint") if backend_name(lm) == "mmad_tasks.models.local.model" else None
     )
-    files = _of_checkpoint(checkpoint) if checkpoint else _of_arguments(name, arguments)
+    files = _of_checkpoint(name, checkpoint) if checkpoint else _of_arguments(name, arguments)
     is_object = not isinstance(backend, str)
     plain = {k: v for k, v in vars(lm).items() if isinstance(v, str | int | float) and k[0] != "_"}
     return replace(
@@ -65,12 +65,12 @@ def weights_of(lm: Any, model: Model, is_object: bool) -> Weights:
     return "known" if is_whole and not (is_object or model.server) else "hidden"
 
 
-def _of_checkpoint(checkpoint: Any) -> Model:
+def _of_checkpoint(name: str, checkpoint: Any) -> Model:
     """mmad_hf knows what it loaded. An adapter names the model, as in the host's results."""
     top, *below = checkpoint.sources
     own = [top, checkpoint.processor] if checkpoint.processor else [top]
     return Model(
-        name=top.name,
+        name=name if os.path.expanduser(name) == top.name else top.name,  # As it was typed.
         revision=_revision(own),
         base=checkpoint.weights.name if below else None,
         base_revision=_revision(below),

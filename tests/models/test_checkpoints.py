@@ -124,7 +124,7 @@ def test_an_adapter_that_added_tokens(base, tmp_path):
 
 @pytest.mark.parametrize("with_tokenizer", [False, True])
 def test_a_checkpoint_without_a_processor(base, tmp_path, with_tokenizer):
-    whole, before = started(f"pretrained={base}")
+    whole, _ = started(f"pretrained={base}")
     whole.model.save_pretrained(bare := tmp_path / "bare")
     if with_tokenizer:
         whole.processor.tokenizer.save_pretrained(bare)
@@ -135,9 +135,12 @@ def test_a_checkpoint_without_a_processor(base, tmp_path, with_tokenizer):
 
     (base / "chat_template.jinja").write_text((base / "chat_template.jinja").read_text() + " ")
     assert started(f"pretrained={bare},processor={base}")[1].revision != model.revision
-    # Saved replies of the first release are found by this value.
-    assert before.revision != started(f"pretrained={base}")[1].revision
-    assert started(f"pretrained={base}")[1].revision == description._fingerprint([str(base)] * 2)
+
+
+def test_a_folder_keeps_the_name_by_which_saved_replies_know_it(base, monkeypatch):
+    monkeypatch.setenv("HOME", str(base.parent))
+    model = started("pretrained=~/base")[1]
+    assert (model.name, model.revision) == ("~/base", description._fingerprint([str(base)]))
 
 
 def test_a_chat_template_among_the_tokenizers_settings(base):

@@ -55,8 +55,8 @@ class ImageFeatures(ModelOutput):
 
 def features_in(output: Any) -> tuple[Any, Any]:
     """The features and the deep stack in what `get_image_features` returned."""
-    if isinstance(output, ModelOutput):
-        return output["pooler_output"], output.get("deepstack_features", [])
+    if hasattr(output, "pooler_output"):
+        return output.pooler_output, getattr(output, "deepstack_features", None) or []
     return output if isinstance(output[0], tuple) else (output, [])
 
 
