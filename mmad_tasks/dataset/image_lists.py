@@ -5,6 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from more_itertools import map_reduce
@@ -17,6 +18,7 @@ from mmad_tasks.errors import MMADError
 _MAX_BYTES = 20_000_000
 _MAX_LINE = 4096
 _WILDCARD = re.compile(r"[*?[]")
+_QUOTES = re.compile(r"""^\[?\s*["'“”]+|["'“”]+\s*\]?,?$""")  # Also at a list's ends.
 FORM = (
     "A line is an image's key, a path that ends in one, a folder, or a pattern such as VisA/pcb*/*."
 )
@@ -33,8 +35,8 @@ class ImageList:
         for number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
             if len(line) > _MAX_LINE:
                 raise MMADError(f"{path}, line {number}: over {_MAX_LINE:,} characters. {FORM}")
-            if line.strip(" \t\xa0,;\"'") and not line.lstrip().startswith("#"):
-                if found := next(filter(None, map(self._find, _readings(line))), None):
+            if line.strip(" \t\xa0,;\"'[]") and not line.lstrip().startswith("#"):
+                if found := self._named_by(line):
                     self.matched.update(found)
                 else:
                     self.unmatched[number] = line.strip()
@@ -46,8 +48,23 @@ class ImageList:
         lines = [f"line {number}: {self.unmatched[number][:200]!r}" for number in numbers]
         return "; ".join(lines[:3]) + (f"; {len(lines) - 3:,} more" if lines[3:] else "")
 
-    def _find(self, reading: str) -> list[str]:
-        parts = reading.split("/")
+    def _named_by(self, line: str) -> set[str]:
+        """By each of its cells and words that holds a path, or by the whole line."""
+        cells, words = (
+            [cell for cell in re.split(separator, line) if re.search(r"[/\\]", cell)]
+            for separator in (r"[,;\t]", r"\s")
+        )
+        find = cache(self._find)  # Most lines are one cell and one word.
+        by_word = list(map(find, words))
+        if words[1:]:  # Or they are parts of one path, of which the first may name a folder.
+            by_word = [keys for keys in by_word if len(keys) == 1]
+        found = [keys for cell in cells if (keys := find(cell))] or [find(line)]
+        found = [keys for keys in [*found, *by_word] if keys]
+        # A folder beside one of its images is that image's category.
+        return {key for keys in found if not any(x < keys for x in found) for key in keys}
+
+    def _find(self, text: str) -> set[str]:
+        parts = _spelling(_QUOTES.sub("", text.strip()).strip()).split("/")
         # Only a dataset's folder can start the key in a longer path, or else `*` would.
         for start in (n for n, part in enumerate(parts) if n == 0 or self._is_folder(part)):
             names = list(_aliases("/".join(parts[start:])))
@@ -57,8 +74,8 @@ class ImageList:
             if not found and _WILDCARD.search(names[0]):
                 found = [key for name in names for key in fnmatch.filter(self._keys, name)]
             if found:
-                return [key for name in found for key in self._keys[name]]
-        return []
+                return {key for name in found for key in self._keys[name]}
+        return set()
 
     def _is_folder(self, name: str) -> bool:
         return any(alias in self._folders for alias in _aliases(name))
@@ -72,17 +89,6 @@ def kept(keys: Iterable[str], only: ImageList | None, exclude: ImageList | None)
 def split_name(keys: Collection[str]) -> str:
     """The number of images and a hash of their keys, which no list's spelling can change."""
     return f"{len(keys)}@{digest(sorted(keys))[:8]}"
-
-
-def _readings(line: str) -> Iterator[str]:
-    """A table's cells that hold a path, the whole line, and then a path before a label."""
-    cells, words = (
-        [cell for cell in re.split(separator, line) if re.search(r"[/\\]", cell)]
-        for separator in (r"[,;\t]", r"\s")
-    )
-    labelled = words if len(words) == 1 else []  # More may be one path with a space in it.
-    for text in dict.fromkeys([*cells, line, *labelled]):
-        yield _spelling(text.strip().strip("\"'“”").strip())
 
 
 def _spelling(path: str) -> str:

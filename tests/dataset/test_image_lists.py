@@ -39,7 +39,13 @@ def listing(tmp_path):
         ("./visa//pcb1/test/bad/001.jpg \xa0", [PCB]),
         (f"\u202a{PCB}", [PCB]),
         (f"{PCB};;", [PCB]),
-        (f'7,"{PCB}",{KEYS[2]},*', [PCB]),
+        (f'7,"{PCB}",{KEYS[2]},*', [PCB, KEYS[2]]),
+        (f'["{PCB}", "{KEYS[2]}", "{KEYS[3]}"]', [PCB, *KEYS[2:]]),
+        (f"['{PCB}']", [PCB]),
+        (f"/data/{PCB} /data/{KEYS[2]}", [PCB, KEYS[2]]),
+        (f"VisA/candle/*, {PCB}", [PCB, KEYS[3]]),
+        (f"VisA/pcb*,{PCB},masks/001.png", [PCB]),
+        ("VisA/pcb[1]/*", [PCB]),
         (f'"{NUT}"', [NUT]),
         ("MVTec-AD/nut/test/bent/e\u0301crou [2], b.png", [NUT]),
         (f"{PCB} 1  # Bent.", [PCB]),
@@ -65,6 +71,12 @@ def test_what_a_line_means(line, keys, listing):
 def test_a_list_as_windows_saves_it(encoding, newline, listing):
     path = listing(PCB, ",,", NUT, encoding=encoding, newline=newline)
     assert ImageList(path, KEYS).matched == {PCB, NUT}
+
+
+def test_a_list_as_json_saves_it(listing):
+    path = listing(json.dumps(KEYS, indent=2, ensure_ascii=False))
+    images = ImageList(path, KEYS)
+    assert (images.matched, images.unmatched) == (set(KEYS), {})
 
 
 def plan(task="mmad"):
