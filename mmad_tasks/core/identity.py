@@ -113,7 +113,7 @@ class Identity:
             "limit": self.limit,
             "offset": self.offset,
         }
-        return {name: str(value) for name, value in facts.items() if value not in (None, "")}
+        return {name: _text(value) for name, value in facts.items() if value not in (None, "")}
 
     def model_facts(self) -> dict[str, Any]:
         """The facts that decide a reply, beside the request itself."""
@@ -149,6 +149,11 @@ class Identity:
             "missing": self.missing,
         }
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def _text(value: object) -> str:
+    """A flag gives 1.0 where a task file gives 1."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def differing_facts(identities: Sequence[Identity]) -> dict[str, list[str]]:

@@ -44,6 +44,7 @@ def info(name="org/m", task="mmad", protocol=None, model=(), **changes):
             ["m vllm", "m openai"],
         ),
         ([info(model={"revision": x}) for x in "12"], ["m revision=1", "m revision=2"]),
+        ([info(generation={"temperature": x}) for x in (1, 1.0)], ["m #1", "m #2"]),
         ([info(), info(), info("n")], ["m #1", "m #2", "n"]),
     ],
 )

@@ -245,6 +245,13 @@ def test_demo_and_probe_are_never_mmad_scores(report):
     assert "None of the formats fits" in text(report(probe))
 
 
+def test_a_probe_does_not_change_another_runs_name(report):
+    run = box_run(2)
+    probe = box_run(2, task="probe", protocol=Protocol(asks="boxes", dataset="probe"))
+    alone, both = (page.xpath("//article/h2") for page in (report(run), report(run, probe)))
+    assert text(both[0]).endswith(text(alone[0])) and text(both[1]).endswith(" probe")
+
+
 def test_a_perfect_run_and_one_without_any_answer_get_a_page(report):
     assert "0 of the 0 failures" in text(report(question_run(skill=1), box_run(slip=0)))
     silent = report(question_run(images=1, reply=lambda q: None), box_run(reply=lambda q: None))

@@ -37,7 +37,10 @@ class Page:
     """If it is `served`, it lists every case, and fetches its cards and pictures when needed."""
 
     def __init__(self, runs: Sequence[Run], served: bool) -> None:
-        names = run_names([run.info for run in runs])
+        # A table leaves the probes out, so they must not change the other runs' names.
+        as_in_table = iter(run_names([run.info for run in runs if run.kind.is_a_score]))
+        named = zip(runs, run_names([run.info for run in runs]), strict=True)
+        names = [next(as_in_table) if run.kind.is_a_score else name for run, name in named]
         self.runs = [Shown(n + 1, names[n], run) for n, run in enumerate(runs)]
         scored = [shown for shown in self.runs if shown.run.kind.is_a_score]
         self.by_kind = map_reduce(scored, lambda shown: shown.run.kind.name)
