@@ -1,5 +1,6 @@
 """One call to the server, through the OpenAI SDK or through the host's wrapper of litellm."""
 
+import inspect
 import re
 from importlib.util import find_spec
 from typing import Any
@@ -14,6 +15,8 @@ from mmad_tasks.workarounds.api_back_ends import Endpoint
 
 Json = dict[str, Any]
 _CONNECT_SECONDS = 5
+# Older releases, such as the one that sglang pins, take raw bytes as the body.
+_RAW = "content" if "content" in inspect.signature(openai.OpenAI.post).parameters else "body"
 
 
 class SdkClient:
@@ -34,8 +37,9 @@ class SdkClient:
             "timeout": openai.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             "security": {"bearer_auth": True},
         }
+        raw: dict[str, Any] = {_RAW: content}
         try:
-            answer = self._client.post(self._path, cast_to=bytes, content=content, options=options)
+            answer = self._client.post(self._path, cast_to=bytes, options=options, **raw)
         except openai.APIError as error:
             raise _trouble(error) from None
         return answer, len(content)
