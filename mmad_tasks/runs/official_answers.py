@@ -20,6 +20,7 @@ from mmad_tasks.questions.kind import Questions, score_question
 from mmad_tasks.questions.question import Question, QuestionRecord
 from mmad_tasks.runs.run import Run, RunInfo
 
+FILES = "answers_*_shot_*.json"
 _FILE_NAME = re.compile(r"answers_(\d+)_shot_(.+)")
 _PREFIX = re.compile(r"\s*Question(?: \d+)?: ")
 _OPTION = re.compile(r"\n([A-E])\. ")
@@ -62,8 +63,13 @@ def read_answers(text: str, path: Path) -> Run:
         log.info(
             "%s: %d of %d answers are invalid. They count as wrong.", path, invalid, len(records)
         )
+    return Run(info_of(path), records)
+
+
+def info_of(path: Path) -> RunInfo:
+    """All that is known of the run is in its file's name."""
     named = _FILE_NAME.fullmatch(path.stem)
-    info = RunInfo(
+    return RunInfo(
         task="official_answers",
         origin="official",
         protocol=Protocol(shots=int(named[1])) if named else Protocol(),
@@ -71,7 +77,6 @@ def read_answers(text: str, path: Path) -> Run:
         readers=Questions.readers,
         model=Model(name=named[2] if named else path.stem),
     )
-    return Run(info, records)
 
 
 def _answer_records(text: str, path: Path) -> list[QuestionRecord]:

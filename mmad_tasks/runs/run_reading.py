@@ -58,6 +58,10 @@ def _files_at(path: Path) -> dict[Path, RunInfo]:
             raise MMADError(f"{path} holds only an unfinished run ({unfinished}). {_CARRY_ON}")
         if unfinished:
             log.info("Left out the saved replies of an unfinished run: %s", unfinished)
+        answers = sorted(path.rglob(official_answers.FILES), key=_as_people_count)
+        if files and answers:  # They may be these very runs, as `mmad submit` writes them.
+            log.info("Left out the answers files in %s, such as %s.", path, answers[0])
+        files = files or {file: official_answers.info_of(file) for file in answers}
         if not files:
             raise MMADError(f"{path} holds no finished run of an MMAD task. {_KINDS}")
         return files

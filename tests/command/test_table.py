@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -188,6 +189,19 @@ def test_a_sweep_is_in_the_order_of_its_numbers(tmp_path):
     for name in names:
         write_records(named(name), tmp_path / name)
     assert re.findall(r"step-\d+", mmad("table", tmp_path).out) == names
+
+
+def test_a_folder_of_official_answers_files(tmp_path):
+    entry = {"image": "VisA/a/good/0.JPG", "question_type": "Object Details", "correct_answer": "A"}
+    for name in "AB":
+        path = tmp_path / f"answers_1_shot_{name}.json"
+        path.write_text(json.dumps([entry | {"gpt_answer": name}]))
+    rows = csv_rows(mmad("table", tmp_path, "--format", "csv").out)
+    assert [(row["run"], row["accuracy"]) for row in rows] == [("A", "100.00"), ("B", "0.00")]
+    assert "mmad table" in mmad("score", tmp_path).err
+    write_records(named("ours"), tmp_path)
+    outcome = mmad("score", tmp_path)
+    assert "ours" in outcome.out and "Left out the answers files" in outcome.err
 
 
 def test_mmad_score_points_here(table, tmp_path):
