@@ -46,6 +46,7 @@ class Handler(BaseHTTPRequestHandler):
 def serve(handler: type[Handler]) -> None:
     ThreadingHTTPServer.request_queue_size = 256
     server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    server.handle_error = lambda *_: None  # A benchmark kills its client.
     print(server.server_port, flush=True)
     server.serve_forever()
 

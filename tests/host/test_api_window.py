@@ -193,9 +193,21 @@ def test_default_waits_span_about_a_minute_once_and_follow_the_server():
         return clock
 
     retrying = Retrying(max_retries=5, backoff=1)
-    assert 45 < sum(waits(retrying)) < 60
+    assert 60 < sum(waits(retrying)) < 70
     assert waits(retrying) == []
     assert waits(Retrying(5, 1), retry_after=30) == [30, 30]
+
+
+def test_a_throttled_request_keeps_its_turn_while_others_get_through():
+    retrying, refusals = Retrying(max_retries=2, backoff=0), iter(range(50))
+
+    def throttled():
+        retrying.call(str, threading.Event())
+        if next(refusals, None) is not None:
+            raise Trouble("Slow down", 429)
+        return "A"
+
+    assert retrying.call(throttled, threading.Event()) == "A"
 
 
 def test_the_users_timeout_holds(server, root, tmp_path):

@@ -14,8 +14,9 @@ from mmad_tasks.core.terminal import printable
 from mmad_tasks.errors import log
 
 T = TypeVar("T")
-_STEPS = (1, 3, 9, 20)  # Times retry_backoff_s. The host's five retries then span 53 seconds.
-_PATIENCE_SECONDS = 65  # Rate limits are counted by the minute.
+# Times retry_backoff_s. The host's five retries then outlast a rate limit's minute.
+_STEPS, _JITTER = (1, 3, 9, 20, 28), 1.1
+_PATIENCE_SECONDS = 70  # For the waits that a server asks for.
 _MOST_CHARACTERS = 1000  # Some servers quote the whole request.
 _TOO_LARGE = re.compile(
     r"(?:body|payload|entity|image|request)[\w ]{0,24}"
@@ -58,33 +59,32 @@ class Retrying:
         self._said_at = -math.inf
 
     def call(self, work: Callable[[], T], stopping: threading.Event) -> T:
-        waited: list[float] = []
-        answers = self._answers
+        retries, waited, answers = 0, 0.0, self._answers
         while True:
             try:
                 result = work()
             except Trouble as trouble:
-                if not trouble.may_pass or self._down_at == self._answers:
+                if not trouble.may_pass or not self._waits or self._down_at == self._answers:
                     raise
                 others_got_through, answers = self._answers > answers, self._answers
-                if trouble.status == 429 and others_got_through:
-                    del waited[-1:]  # Its turn will come, so the last wait does not count.
-                if (wait := self._next_wait(waited, trouble)) is None:
+                if trouble.status == 429 and others_got_through:  # Its turn will come.
+                    retries, waited = min(retries, len(self._waits) // 2), 0
+                if (wait := self._next_wait(retries, waited, trouble)) is None:
                     if not others_got_through:
                         self._down_at = answers
                     raise
-                waited.append(wait)
+                retries, waited = retries + 1, waited + wait
                 if stopping.wait(wait):
                     raise
             else:
                 self._answers += 1
                 return result
 
-    def _next_wait(self, waited: list[float], trouble: Trouble) -> float | None:
-        if len(waited) >= len(self._waits):
+    def _next_wait(self, retries: int, waited: float, trouble: Trouble) -> float | None:
+        if retries == len(self._waits):
             return None
-        wait = max(self._waits[len(waited)] * random.uniform(0.9, 1.1), trouble.retry_after)
-        if sum(waited) + wait > max(_PATIENCE_SECONDS, 1.1 * sum(self._waits)):
+        wait = max(self._waits[retries] * random.uniform(1, _JITTER), trouble.retry_after)
+        if waited + wait > max(_PATIENCE_SECONDS, _JITTER * sum(self._waits)):
             return None
         if wait >= 5 and monotonic() > self._said_at + _PATIENCE_SECONDS:
             self._said_at = monotonic()
