@@ -198,6 +198,19 @@ def test_default_waits_span_about_a_minute_once_and_follow_the_server():
     assert waits(Retrying(5, 1), retry_after=30) == [30, 30]
 
 
+def test_the_time_that_a_server_hangs_counts_as_waiting(monkeypatch):
+    attempts = []
+    monkeypatch.setattr("mmad_tasks.models.api.trouble.monotonic", lambda: 600 * len(attempts))
+
+    def hanging():
+        attempts.append(1)
+        raise Trouble("Request timed out")
+
+    with pytest.raises(Trouble):
+        Retrying(5, 0).call(hanging, threading.Event())
+    assert len(attempts) == 2
+
+
 def test_a_throttled_request_keeps_its_turn_while_others_get_through():
     retrying, refusals = Retrying(max_retries=2, backoff=0), iter(range(50))
 

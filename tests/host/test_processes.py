@@ -37,7 +37,7 @@ def test_a_stopped_run_carries_on(stop, server, large_root, tmp_path):
     answered, server.requests = len(server.requests), []
     results = evaluate(server, output=tmp_path / "out")
     reused = stored(tmp_path)[0]["reused"]["count"]
-    assert answered - (256 if stop == signal.SIGKILL else 0) <= reused <= answered < 600
+    assert answered - (32 if stop == signal.SIGKILL else 0) <= reused <= answered < 600
     assert (len(server.requests), scores(results)["accuracy"]) == (600 - reused + 20, 100)
 
 

@@ -16,7 +16,7 @@ from mmad_tasks.errors import log
 T = TypeVar("T")
 # Times retry_backoff_s. The host's five retries then outlast a rate limit's minute.
 _STEPS, _JITTER = (1, 3, 9, 20, 28), 1.1
-_PATIENCE_SECONDS = 70  # For the waits that a server asks for.
+_PATIENCE_SECONDS = 70  # Unless the user's own waits add up to more.
 _MOST_CHARACTERS = 1000  # Some servers quote the whole request.
 _TOO_LARGE = re.compile(
     r"(?:body|payload|entity|image|request)[\w ]{0,24}"
@@ -61,6 +61,7 @@ class Retrying:
     def call(self, work: Callable[[], T], stopping: threading.Event) -> T:
         retries, waited, answers = 0, 0.0, self._answers
         while True:
+            start = monotonic()
             try:
                 result = work()
             except Trouble as trouble:
@@ -69,6 +70,8 @@ class Retrying:
                 others_got_through, answers = self._answers > answers, self._answers
                 if trouble.status == 429 and others_got_through:  # Its turn will come.
                     retries, waited = min(retries, len(self._waits) // 2), 0
+                elif retries and not others_got_through:  # As when the server hangs.
+                    waited += monotonic() - start
                 if (wait := self._next_wait(retries, waited, trouble)) is None:
                     if not others_got_through:
                         self._down_at = answers
@@ -81,11 +84,12 @@ class Retrying:
                 return result
 
     def _next_wait(self, retries: int, waited: float, trouble: Trouble) -> float | None:
-        if retries == len(self._waits):
+        left = max(_PATIENCE_SECONDS, _JITTER * sum(self._waits)) - waited
+        if retries == len(self._waits) or left <= trouble.retry_after:
             return None
-        wait = max(self._waits[retries] * random.uniform(1, _JITTER), trouble.retry_after)
-        if waited + wait > max(_PATIENCE_SECONDS, _JITTER * sum(self._waits)):
-            return None
+        wait = min(
+            left, max(self._waits[retries] * random.uniform(1, _JITTER), trouble.retry_after)
+        )
         if wait >= 5 and monotonic() > self._said_at + _PATIENCE_SECONDS:
             self._said_at = monotonic()
             log.info("Waiting for the server, which said: %s", trouble)
