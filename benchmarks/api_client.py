@@ -1,4 +1,8 @@
-"""Our cost as an API client, against a usual lmms-eval task, through `--model openai`."""
+"""Our cost as an API client, against a usual lmms-eval task, through `--model openai`.
+
+The images come in equal numbers at the four sources' sizes, and no reference recurs. Most of our
+time goes to Lanczos resampling. A box task has one request an image, so it shares nothing.
+"""
 
 import json
 import os

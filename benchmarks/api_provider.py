@@ -1,4 +1,8 @@
-"""The bill, the pace and the cost of a crash at a provider, against a usual lmms-eval task."""
+"""The bill, the pace and the cost of a crash at a provider, against a usual lmms-eval task.
+
+The server counts 1,024 tokens an image and one for four characters. A prefix can be read from its
+cache only once the request that wrote it has ended.
+"""
 
 import heapq
 import json

@@ -86,10 +86,6 @@ def test_the_readmes_demo_runs_with_the_real_model(tmp_path):
     assert "mmad_demo" in (tmp_path / "report.html").read_text()
 
 
-def test_the_reward_example():
-    exec(blocks("docs/scoring.md", "python")[0])
-
-
 def test_the_prompt_shown_is_the_one_sent(monkeypatch):
     monkeypatch.setenv("MMAD_SEED", "stored")
     with ModelServer() as server:
@@ -100,7 +96,7 @@ def test_the_prompt_shown_is_the_one_sent(monkeypatch):
 
 def test_the_example_of_a_users_protocol(tmp_path, monkeypatch):
     monkeypatch.setenv("MMAD_DATA", str(make_root(tmp_path / "data")))
-    (tmp_path / "mine.yaml").write_text(blocks("docs/custom.md", "yaml")[0])
+    (tmp_path / "mine.yaml").write_text(blocks("docs/tasks.md", "yaml")[0])
     with ModelServer(knows_the_answer) as server:
         results = evaluate(server, "similar_with_knowledge", folders=[tmp_path])
     assert scores(results, "similar_with_knowledge")["defect_classification"] == 100
@@ -111,7 +107,7 @@ def test_the_example_of_a_users_protocol(tmp_path, monkeypatch):
 
 def test_the_example_of_a_users_parts(tmp_path, monkeypatch):
     monkeypatch.setenv("MMAD_DATA", str(tmp_path))
-    (example,) = blocks("docs/custom.md", "json")
+    (example,) = blocks("docs/data.md", "json")
     (tmp_path / "mmad.json").write_text(example)
     for key in re.findall(r'"(Acme/.*?)"', example):
         save_noise(tmp_path / key)
@@ -122,7 +118,7 @@ def test_the_example_of_a_users_parts(tmp_path, monkeypatch):
 
 def test_the_example_of_a_users_prompt(tmp_path, monkeypatch):
     monkeypatch.setenv("MMAD_DATA", str(make_root(tmp_path / "data")))
-    (tmp_path / "mine.yaml").write_text(blocks("docs/custom.md", "yaml")[1])
+    (tmp_path / "mine.yaml").write_text(blocks("docs/tasks.md", "yaml")[1])
     with ModelServer() as server:
         evaluate(server, "my_paper", folders=[tmp_path], limit=1)
     (request,) = server.requests
@@ -132,5 +128,5 @@ def test_the_example_of_a_users_prompt(tmp_path, monkeypatch):
 
 def test_the_examples_from_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    function, _, reading, training = blocks("docs/python.md", "python")
-    exec(function + reading + training, {})
+    function, _, *others = blocks("docs/python.md", "python")
+    exec(function + "".join(others), {})

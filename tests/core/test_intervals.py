@@ -115,6 +115,6 @@ def test_a_real_gain_is_covered_and_found(few_resamples):
     assert significant > 0.6
 
 
-if __name__ == "__main__":  # The figures in docs/command.md.
+if __name__ == "__main__":  # The figures in docs/results.md.
     for images, gain in (24, 0), (180, 0), (840, 0), (840, 5):
         print(images, gain, simulate(2000, images, gain))
