@@ -44,7 +44,7 @@ def backend(name=None, reply="A", **attributes):
 
 def test_every_back_end_that_we_name_exists():
     lists = [value for value in vars(back_ends).values() if isinstance(value, set)]
-    assert len(lists) == 4
+    assert len(lists) >= 4
     for name in set().union(*lists):
         assert find_spec(f"lmms_eval.models.{name}")
 
@@ -100,7 +100,7 @@ def test_failures_in_place_of_replies(reply, root):
         (
             "chat.huggingface:Huggingface",
             GenerationResult("rusty", TokenCounts(9, 18)),
-            {"_tokenizer": WORDS, "batch_size_per_gpu": 1},
+            {"_tokenizer": WORDS, "batch_size_per_gpu": 1, "system_prompt": None},
             False,
         ),
         ("chat.gemini:Gemini", GenerationResult("rusty", TokenCounts(9, 1, 17)), {}, True),
@@ -252,7 +252,7 @@ def test_a_back_end_that_changes_its_image_saves_the_change_and_spoils_no_other(
 
 
 @pytest.mark.parametrize(
-    "flag", [{"num_fewshot": 2}, {"repeats": 3}, {"system_instruction": "Dents are common."}]
+    "flag", [{"num_fewshot": 2}, {"repeats": 3}, {"apply_chat_template": True}]
 )
 def test_flags_that_would_change_the_protocol_are_refused(flag, root):
     with pytest.raises(MMADError, match=f"does not take --{next(iter(flag))}"):

@@ -234,4 +234,5 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_saved(server, large_root, 
         asked(server, knows_the_answer, output=tmp_path)
     whole_lines = unfinished(tmp_path)[0].read_text().count("}}")
     assert 100 < whole_lines < 600
-    assert asked(server, knows_the_answer, output=tmp_path) == CHECK + 600 - whole_lines
+    assert scores(evaluate(server, output=tmp_path))["accuracy"] == 100
+    assert stored(tmp_path)[0]["reused"]["count"] == whole_lines
