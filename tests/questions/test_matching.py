@@ -98,19 +98,19 @@ def test_the_docs_give_the_score_on_the_held_out_cases(name):
     assert f"**{right / count:.1%}**: {right} of {count} " in DOCS
 
 
-def mean_junk_rate(questions):
-    rates = [rate for _, rate in reading.junk_rates(questions, 200)]
-    return sum(rates) / len(rates)
+def junk_above_two_percent(questions):
+    return {kind: rate for kind, rate in reading.junk_rates(questions, 1000) if rate > 2}
 
 
 @pytest.mark.parametrize("options", [OPTIONS, YES_NO])
-def test_at_most_two_percent_of_junk_gets_a_letter(options):
-    assert mean_junk_rate([{"Question": "Is there a defect?", "Options": options}]) <= 2
+def test_at_most_two_percent_of_each_junk_gets_a_letter(options):
+    assert junk_above_two_percent([{"Question": "Is there a defect?", "Options": options}]) == {}
 
 
-def test_at_most_two_percent_of_junk_gets_a_letter_on_real_questions(real_data):
+def test_at_most_two_percent_of_each_junk_gets_a_letter_on_real_questions(real_data):
     images = json.loads((real_data / "mmad_questions" / "mmad.json").read_text(encoding="utf-8"))
-    assert mean_junk_rate([q for image in images.values() for q in image["conversation"]]) <= 2
+    questions = [question for image in images.values() for question in image["conversation"]]
+    assert junk_above_two_percent(questions) == {}
 
 
 @pytest.mark.parametrize(

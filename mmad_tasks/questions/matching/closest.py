@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from difflib import get_close_matches
+from math import fsum
 
 from mmad_tasks.questions.matching import yes_no
 from mmad_tasks.questions.matching.cues import CONTRAST, ON_TOPIC, REFUSAL
-from mmad_tasks.questions.matching.plain_text import Options, pattern, sentences
+from mmad_tasks.questions.matching.plain_text import Options, sentences
 from mmad_tasks.questions.matching.words import concepts, listed_concepts
 
 _CONTRADICTION = -0.25  # A concept that one side affirms and the other denies.
@@ -17,23 +18,14 @@ _LEAST, _ENOUGH = 0.15, 0.5
 _SHORT_CHARS = 160  # Spelling is compared only in a short reply: a long one is near to anything.
 _WORD = re.compile(r"[a-z]{4,}")
 _PRESENTED = re.compile(r"\b(?:shows|of|see|this is) an? (\w+)(?: \w+)?(?=\.|$| in the)")
-_ASIDE = re.compile(r"(?:wh|how|is|are|do|can)\w* .*\?$|i hope|let me know|answer with|you are ")
-_CAPITAL = re.compile(r"\b[A-Z]\b")
-_REQUEST = pattern(r"\b(?:please|if you|(?:could|can) you|you (?:can|could|may)|recommend|sorry)\b")
-_UNDECIDED = pattern(r"""
-    \b(?:maybe|perhaps|possibly|unknown|unsure|uncertain|unclear|not sure|(?:hard|difficult) to
-    |(?:cannot|can't|unable to|not possible to) (?:be )?(?:determine|tell|say)d?|not enough)\b
-""")
+_ASIDE = re.compile(r"(?:wh|how|is|are|do|can)\w* .*\?$|i hope|let me know|please|answer with")
 _FLAWLESS = re.compile(r"(?:there is )?no (?:visible )?(?:defect|anomal)|(?:good|normal)\.?$")
 
 
 def described(text: str, options: Options) -> str | None:
     """The option that the text gives in other words."""
-    doubts = {k: option for k, option in options.items() if _UNDECIDED.match(option.lower())}
-    if doubts and _UNDECIDED.search(text.lower()):  # "Maybe." or "Cannot tell." is on offer.
-        return _closest(text, doubts) or min(doubts, key=doubts.__getitem__)
     text = _without_asides(text.lower())
-    if not text or yes_no.yes_and_no(options):
+    if yes_no.yes_and_no(options):
         return yes_no.answer(text, options)
     flawless = [letter for letter, option in options.items() if _FLAWLESS.match(option.lower())]
     if flawless and yes_no.reports_defect(text) is False:
@@ -44,26 +36,16 @@ def described(text: str, options: Options) -> str | None:
     if len(text) <= _SHORT_CHARS:
         cutoff = 0.75 if text.count(" ") < 2 else 0.83
         text = _WORD.sub(lambda word: _respelt(word[0], known, cutoff), text)
-    return _closest(_without_sound_parts(text), options) or _closest(text, options)
+    # Where a reply finds a defect, its sentences on what is in order would only mislead.
+    rest = [part for part in sentences(text) if yes_no.reports_defect(part) is not False]
+    return _closest("\n".join(rest), options) or _closest(text, options)
 
 
 def fullest_option(letter: str, sentence: str, options: Options) -> str:
     """The option, or a fuller one: "at the top, on the left" quotes "Top" but means "Top left"."""
-    said = {k: concepts(option)[0] for k, option in options.items()}
-    fuller = {
-        k: options[k] for k in said if set() < said[letter] < said[k] <= concepts(sentence)[0]
-    }
-    return (_closest(sentence, fuller) if fuller else None) or letter
-
-
-def combined_option(letters: set[str], options: Options) -> str | None:
-    """The option that stands for just these others, as "Both A and B" does."""
-    for letter, option in options.items():
-        is_all = "allof" in concepts(option)[0] and letters == set(options) - {letter}
-        is_both = option.lower().startswith("both") and letters == set(_CAPITAL.findall(option))
-        if len(letters) > 1 and (is_all or is_both):
-            return letter
-    return None
+    own = concepts(options[letter])[0]
+    fuller = {k: o for k, o in options.items() if own < concepts(o)[0] <= concepts(sentence)[0]}
+    return (own and fuller and _closest(sentence, fuller)) or letter
 
 
 def _closest(text: str, options: Options) -> str | None:
@@ -74,8 +56,7 @@ def _closest(text: str, options: Options) -> str | None:
     shortfalls = concepts("missing poor reduced loss fail")[0]  # These imply a negation.
 
     def weight(shared: frozenset[str]) -> float:
-        parts = ((1 if c in listed_concepts() else _UNLISTED) / owners[c] for c in shared)
-        return sum(sorted(parts))  # Sorted: same rounding.
+        return fsum((1 if c in listed_concepts() else _UNLISTED) / owners[c] for c in shared)
 
     scores, on_topic = {}, ON_TOPIC.search(text.lower())
     for letter, (yes, no) in said.items():
@@ -93,8 +74,7 @@ def _closest(text: str, options: Options) -> str | None:
         if score > 0 and (on_topic or is_enough):
             scores[letter] = score
     best = [letter for letter, score in scores.items() if score == max(scores.values())]
-    combined = combined_option({letter for letter in scores if scores[letter] >= 1}, options)
-    return combined or (best[0] if len(best) == 1 else None)
+    return best[0] if len(best) == 1 else None
 
 
 def _respelt(word: str, known: str, cutoff: float) -> str:
@@ -104,17 +84,9 @@ def _respelt(word: str, known: str, cutoff: float) -> str:
     return word if is_listed else next(iter(get_close_matches(word, alike, 1, cutoff)), word)
 
 
-def _without_sound_parts(text: str) -> str:
-    """Where a reply finds a defect, its sentences on what is in order would only mislead."""
-    parts = sentences(text)
-    verdicts = {part: yes_no.reports_defect(part) for part in parts} if len(parts) > 1 else {}
-    return "\n".join(p for p in parts if verdicts[p] is not False) if any(verdicts.values()) else ""
-
-
 def _without_asides(lower: str) -> str:
     """Drop echoes and courtesies, and keep only the guess of "I cannot tell, but it is rusty"."""
     parts = [part for part in sentences(lower) if not _ASIDE.match(part)]
     if REFUSAL.search(lower):
-        parts = [clause for part in parts for clause in CONTRAST.split(part)]
-        parts = [part for part in parts if not REFUSAL.search(part) and not _REQUEST.search(part)]
+        parts = [c for part in parts for c in CONTRAST.split(part) if not REFUSAL.search(c)]
     return "\n".join(parts)

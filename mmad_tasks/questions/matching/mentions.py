@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from mmad_tasks.questions.matching.closest import combined_option, fullest_option
+from mmad_tasks.questions.matching.closest import fullest_option
 from mmad_tasks.questions.matching.plain_text import Options, around, pattern, plain
-from mmad_tasks.questions.matching.words import DIGITS
+from mmad_tasks.questions.matching.words import DIGITS, concepts
 
 
 class Mention(NamedTuple):
@@ -26,44 +26,33 @@ _LETTER = pattern(r"""
 """)
 _LABEL = re.compile(r"""(?:(?P<word>options? |choices? |选项)[(\["']?|[(\["'])$""")
 _NAMES_A_THING = pattern(r"""
-    \b(?:character|vitamin|type|grade|pad|part|component|capacitor|resistor|wire
-    |terminal|slot|point|side|panel|port|connector|compartment|item|object|label|brand|batch|line
-    |class|size|series|model|image|picture|figure|sample|region|area|zone|section|row|column|pin
-    |position|location|marker|usb|labell?ed|marked|printed|stamped|embossed|engraved
-    |capital|an?|the) ["']?$
+    \b(?:character|vitamin|type|grade|pad|part|component|capacitor|wire|point|side|item|label|class
+    |model|image|figure|sample|region|area|row|pin|position|usb|marked|printed|an?|the|port
+    |resistor|terminal|slot|connector|compartment|line|size|zone|section|labell?ed|stamped) ["']?$
 """)
 # "The letter D on the pill" is a thing too, but "the letter D." is an answer.
-_PRINTED_LETTER = pattern(r"""
-    letter ["']?\w["']? (?!is (?:the|correct)|because)\w|(?:like|of) (?:the|a) letter
-""")
+_PRINTED_LETTER = re.compile(r"""letter ["']?\w["']? (?!is |because)\w|like the letter""")
 # "A" is the article unless a word follows that could not follow one: a function word, or a
 # verb such as "fits".
-_AFTER_LETTER_A = pattern(r"""
-    [ ](?:is|isn't|was|and|or|nor|but|because|since|as|so|for|with|over|than|then|to|in|on|at|if
-    |would|wouldn't|could|can|cannot|can't|should|might|may|must|will|does|doesn't|has|here|though
-    |given|based|due|which|the|it|instead|too|again|also|being|out|after
-    |(?:(?:best|only|\w+ly) )?(?!series|lens|canvas|capsules)[a-z]{2,}[^su\W]s)(?![\w-])
+_ARTICLE_A = pattern(r"""
+    [ai] (?=["']?[a-z0-9])(?!(?:(?:is|was|does|[wc]ould|can|should)(?:n?'t|not)?|might|may|must|will
+    |has|and|n?or|but|as|because|since|so|for|with|over|to|in|on|if|here|given|based|due|which|the
+    |instead|than|though|then|also
+    |(?:best |\w+ly )?(?!series|lens|capsules)[a-z]{2,}[^su\W]s)(?![\w-]))
 """)
-_WORD_AHEAD = re.compile(r" [\"']?[a-z0-9]")
+_GOES_ON = re.compile(r"[ -](?!because|since)[\"']?[a-z0-9]")
 _WORD_PART = re.compile("[a-z0-9]")
 _ARTICLE = re.compile(r"^(?:an?|the) ")
 _ARTICLE_BEHIND = re.compile(r"\b(?:an?|the) $")
 _NUMBER = re.compile(rf"\b(?:{'|'.join([*DIGITS, *DIGITS.values()])})\b")
 _NUMBER_WORDS = {digits: word for word, digits in DIGITS.items()}
-_NOT_A_COUNT_BEHIND = pattern(r"""
-    (?:\b(?:step|image|picture|figure|question|row|twenty|thirty|this|that|each|which|other
-    |reference|normal|first|second) |\d[.,])$
-""")
-_NOT_A_COUNT_AHEAD = re.compile(r" (?:images|pictures|photos|options|of the|by one)\b|[.,]\d")
-_LIST_NUMBER = re.compile(r"(?m)^\d+[.)] \w")
+_NOT_A_COUNT_BEHIND = re.compile(r"(?:\b(?:step|image|figure|this|that|each|normal) |\d[.,])$")
+_NOT_A_COUNT = re.compile(r"(?m)\w+(?: (?:images|pictures|options|of the)\b|[.,]\d)|^\d+[.)] \w")
 # These are answers only when they stand alone, unlike the "no" of "no doubt".
-_PARTICLES = frozenset({"no", "none", "maybe", "unknown", "not sure", "possibly"})
+_PARTICLES = ("no", "none", "maybe")
 _LABEL_GAP = re.compile(r"[.:,)]? ?[-—]? ?[(\"']?")
-_SUFFIX_GAP = re.compile(r"[.\"']{0,2} ?")
-_JOINER = pattern(r"""
-    [)"']?(?:\.?,? ?(?P<word>and/or|and|or|nor|vs\.?|versus|[/&或和]|或者) ?|, ?| )
-    (?:(?:maybe|possibly|perhaps) )?
-""")
+_NEW_CLAUSE = re.compile(r" (?!and |n?or |are )[a-z0-9]")
+_JOINER = re.compile(r"""[)"']?(?:\.?,? ?(?P<word>and|n?or|vs\.?|[/&或和]) ?|, ?| )(?:maybe )?""")
 
 
 @lru_cache(maxsize=1024)
@@ -93,12 +82,11 @@ def _is_whole_quote(lower: str, start: int, end: int) -> bool:
         return False
     quote = lower[start:end]
     if quote in _PARTICLES:
-        return not _WORD_AHEAD.match(lower[end : end + 3].replace("-", " "))
-    return not (quote in DIGITS or quote.isdigit()) or not (
-        _NOT_A_COUNT_BEHIND.search(lower, max(start - 12, 0), start)
-        or _NOT_A_COUNT_AHEAD.match(lower, end)
-        or _LIST_NUMBER.match(lower, start)
-    )
+        return not _GOES_ON.match(lower, end)
+    if quote not in DIGITS and not quote.isdigit():
+        return True
+    is_label = _NOT_A_COUNT_BEHIND.search(lower, max(start - 12, 0), start)
+    return not (is_label or _NOT_A_COUNT.match(lower, start))
 
 
 def _letters(text: str, lower: str, options: Options) -> Iterator[Mention]:
@@ -107,20 +95,16 @@ def _letters(text: str, lower: str, options: Options) -> Iterator[Mention]:
         if letter not in options:
             continue
         label = _LABEL.search(lower, max(start - 10, 0), start)
-        is_named = label and label["word"] and text[start].isupper()
-        if is_named or _is_option_letter(text, lower, start, options[letter]):
+        if (label and label["word"] and text[start].isupper()) or _is_option_letter(lower, start):
             yield Mention(label.start() if label else start, found.end(), (letter,), True)
 
 
-def _is_option_letter(text: str, lower: str, start: int, option: str) -> bool:
+def _is_option_letter(lower: str, start: int) -> bool:
     """Whether a lone letter is neither part of a name, as in "vitamin C", nor the article."""
-    behind, end = max(start - 18, 0), start + 1
-    if lower[start] in "ai" and _WORD_AHEAD.match(lower, end):
-        is_label = lower[end + 1 : end + 3 + len(option)].rstrip(".") in _spellings(option)
-        if not (is_label and text[start] == "A") and not _AFTER_LETTER_A.match(lower, end):
-            return False  # "A Yes." is a label and its text, but "a crack" has an article.
+    behind = max(start - 18, 0)
     is_name = _NAMES_A_THING.search(lower, behind, start)
-    return not (is_name or _PRINTED_LETTER.search(lower, behind, end + 16))
+    is_printed = _PRINTED_LETTER.search(lower, behind, start + 17)
+    return not (is_name or is_printed or _ARTICLE_A.match(lower, start))
 
 
 def _with_labels(lower: str, found: list[Mention]) -> list[Mention]:
@@ -132,10 +116,9 @@ def _with_labels(lower: str, found: list[Mention]) -> list[Mention]:
             continue
         gap = lower[last.end : mention.start]
         is_labelled = last.by_letter and not mention.by_letter and last.letters == mention.letters
-        is_bracketed = kept and not last.by_letter and lower[mention.start] == "("
         if is_labelled and _LABEL_GAP.fullmatch(gap):
             kept[-1] = last._replace(end=mention.end)
-        elif is_bracketed and _SUFFIX_GAP.fullmatch(gap):
+        elif kept and not last.by_letter and lower[mention.start] == "(" and gap in ("", " ", ". "):
             kept[-1] = mention._replace(start=last.start)
         else:
             kept.append(mention)
@@ -159,11 +142,9 @@ def _in_rows(lower: str, found: list[Mention]) -> list[Mention]:
 
 
 def _starts_clause(lower: str, row: Mention, mention: Mention) -> bool:
-    is_denied = len(row.letters) == 1 and lower.endswith(("not ", "n't "), 0, row.start)
-    if is_denied and lower[mention.end : mention.end + 1] in ("", ".", "\n"):  # "Not B, D."
-        return True
-    goes_on = lower.startswith((" and ", " or ", " nor ", " are "), mention.end)
-    return not goes_on and _WORD_AHEAD.match(lower, mention.end) is not None
+    if lower.endswith("not ", 0, row.start) and lower[mention.end : mention.end + 1] in ".\n":
+        return len(row.letters) == 1  # "Not B, D."
+    return _NEW_CLAUSE.match(lower, mention.end) is not None
 
 
 def find_mentions(text: str, options: Options) -> list[Mention]:
@@ -177,8 +158,17 @@ def meant_letter(mention: Mention, text: str, options: Options) -> str | None:
     """The one option meant. Several mean one only if it stands for them, as "Both A and B" does."""
     if len(mention.letters) > 1:
         is_choice = " or " in text[mention.start : mention.end]
-        return None if is_choice else combined_option(set(mention.letters), options)
+        return None if is_choice else _combined_option(set(mention.letters), options)
     if mention.by_letter:
         return mention.letters[0]
     sentence = "".join(around(text, mention.start, mention.start))
     return fullest_option(mention.letters[0], sentence, options)
+
+
+def _combined_option(letters: set[str], options: Options) -> str | None:
+    for letter, option in options.items():
+        is_all = "allof" in concepts(option)[0] and letters == set(options) - {letter}
+        is_both = option.startswith("Both") and letters <= set(re.split(r"\W", option))
+        if is_all or is_both:
+            return letter
+    return None

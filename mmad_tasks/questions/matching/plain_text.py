@@ -7,20 +7,17 @@ from collections.abc import Mapping
 Options = Mapping[str, str]  # As shown to the model, from capital letter to text.
 
 _ANSWER_MARKUP = re.compile(
-    r"<(?:final[_ ]?)?(?:answer|choice|option)>|<\|begin_of_box\|>|\\(?:boxed|fbox) ?\{",
+    r"<(?:final[_ ]?)?answer>|<\|begin_of_box\|>|\\(?:boxed|fbox) ?\{",
     re.IGNORECASE,
 )
-_TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ ]{1,30}/?>|</?[bipsu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
-_STRUCK_OUT = re.compile(r"~~[^~\n]{1,200}~~")
-_LATEX = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2,3}|boldsymbol|quad|[()\[\],; ])")
-_DECORATION = re.compile(r"[*`#${}\x00\u200b\ufeff]")
-_ROLE = re.compile(r"assistant(?::|\n) ?\n?", re.IGNORECASE)
+_TAG = re.compile(r"<[|/]?[a-zA-Z][\w:|▁ =\"]{1,30}/?>|</?[bipsu]>|\[/?(?:INST|THINK)\]|◁/?think▷")
+_LATEX = re.compile(r"\\(?:text[a-z]{0,2}|math[a-z]{2,3}|[()\[\],; ])")
+_DECORATION = re.compile(r"~~[^~\n]{1,200}~~|[*`#${}\x00\u200b\ufeff]")
 # Lowering "İ" would add a character, and positions must agree between the two cases.
 _ASCII_FORMS = str.maketrans("‘’“”【】「」、。–İ", "''\"\"()(),.-I")
 
 CONTEXT_CHARS = 160  # Bounds the work for each place that we look at.
 
-_SENTENCE_END = re.compile(r"[.!?](?= |$)|\n|(?<=[^\x00-\x7f])[.!?]")
 _SENTENCE = re.compile(r"(?<=[.!?]) |\n|(?<=[^\x00-\x7f][.!?])")
 
 
@@ -37,13 +34,9 @@ def plain(reply: str) -> str:
     if "<" in reply or "\\" in reply or "[" in reply or "◁" in reply:
         reply = _ANSWER_MARKUP.sub("\nAnswer: ", reply).replace("\\n", "\n")
         reply = _LATEX.sub(" ", _TAG.sub("\n", reply))
-    if "~~" in reply:
-        reply = _STRUCK_OUT.sub("", reply)
     reply = _DECORATION.sub("", reply).replace("_", " ")
     lines = (" ".join(line.split()) for line in reply.splitlines())
-    reply = "\n".join(filter(None, lines))
-    role = _ROLE.match(reply)
-    return reply[role.end() :] if role else reply
+    return "\n".join(filter(None, lines)).removeprefix("assistant\n")
 
 
 def sentences(text: str) -> list[str]:
@@ -53,8 +46,7 @@ def sentences(text: str) -> list[str]:
 def around(text: str, start: int, end: int) -> tuple[str, str]:
     """The nearby part of the sentence before a span, and that after it."""
     behind = _SENTENCE.split(text[max(start - CONTEXT_CHARS, 0) : start])[-1]
-    stop = _SENTENCE_END.search(text, end, end + CONTEXT_CHARS)
-    return behind, text[end : stop.end() if stop else end + CONTEXT_CHARS]
+    return behind, _SENTENCE.split(text[end : end + CONTEXT_CHARS], 1)[0]
 
 
 def pattern(source: str) -> re.Pattern[str]:

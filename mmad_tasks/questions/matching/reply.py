@@ -12,9 +12,10 @@ from mmad_tasks.questions.matching.survey import Survey
 # Statements are sought everywhere. The slower rules read this much of each end of a reply.
 _END_CHARS = 8000
 
-_STATED_LETTER = re.compile(r"""(?i)(?:option )?\(?([a-z])(?:[)\]"'.,:;!]\B|$| - \D| because)""")
+_LOOP = re.compile(r"(?i)([a-z]{2,9})(?: \1){3,}\W*")  # "no no no no" says nothing.
 _CHOSEN_LETTER = pattern(r"""
-    (?m)(?:^|\b(?i:it is|it's|option|(?:is|be|as)(?= \()) )\(?([A-HJ-PR-Z])(?:[).:]\B|$| because)
+    (?m)(?:^|\b(?i:it is|it's|option|(?:is|be|as)(?= \()) )\(?([A-HJ-PR-Z])
+    (?:[)\]"'.,:]\B|$| because)
 """)
 
 
@@ -30,24 +31,23 @@ class Reply:
                 break
         if len(text) > 2 * _END_CHARS:
             text = f"{text[:_END_CHARS]}\n{text[-_END_CHARS:]}"
-        self.text, self.survey = text, Survey(text, options)
+        self.is_blank = not any(map(str.isalnum, text.replace("Answer:", "")))
+        self.text = "" if _LOOP.fullmatch(text) else text
+        self.survey = Survey(self.text, options)
         self.is_withdrawn = cut_off and TAKEN_BACK.search(text.lower()) is not None
 
     def is_empty(self) -> bool:
-        has_text = any(map(str.isalnum, self.text.replace("Answer:", "")))
-        return not self.options or not (has_text or self.stated_letters or self.cut_off)
+        return not self.options or (self.is_blank and not self.stated_letters and not self.cut_off)
 
     def corrected(self) -> str | None:
         text, is_firm = after_correction(self.text)
         if not text:
             return None
         tail = Survey(text, self.options)
+        opening = layout.opening(text, self.options, cut_off=self.cut_off)
         if self.cut_off:  # Only an option that comes straight after counts: "Wait, no: C."
-            has_answer = self.stated_letters or self._opening or self.survey.declared()
-            change = layout.opening(text, self.options, cut_off=True)
-            return tail.letter(change) if is_firm and has_answer else None
-        change = layout.closing(text, self.options) or tail.favoured()
-        change = change or layout.opening(text, self.options)
+            return tail.letter(opening) if is_firm else None
+        change = tail.favoured() or opening
         if not change and len(sentences(text)) == 1:  # A longer tail may only double-check.
             change = tail.only_letter() or tail.quoted()
         # Mild words such as "on closer inspection" more often explain an answer than change it.
@@ -65,8 +65,7 @@ class Reply:
 
     def is_not_offered(self) -> bool:
         if self.stated_letters:
-            is_foreign = self.stated_letters[0] not in self.options
-            return is_foreign and not (self._choice and self._choice.by_letter)
+            return self.stated_letters[0] not in self.options
         chosen = [] if self._placed_letter else _CHOSEN_LETTER.findall(self.text)
         return any(map(self._is_foreign, chosen)) and not self.survey.letters
 
@@ -83,26 +82,23 @@ class Reply:
             return survey.letter(placed)
         quoted = survey.letter(survey.quoted())
         # An option that is quoted on the way yields to a conclusion in other words.
-        is_last_word = quoted and (survey.letters or self._concluded(self._left) in (None, quoted))
-        return quoted if is_last_word else None
+        return quoted if quoted and self._concluded() in (None, quoted) else None
 
     def last_standing(self) -> str | None:
-        # A "yes" or "no" that is denied says little: "I cannot say yes".
-        mentions = self.survey.mentions
-        is_telling = not yes_no.yes_and_no(self.options) or any(m.by_letter for m in mentions)
-        return min(self._left) if is_telling and len(self._left) == 1 else None
+        # A "yes" or "no" that is denied says little: "No, it does not."
+        if yes_no.yes_and_no(self.options) and not any(m.by_letter for m in self.survey.mentions):
+            return None
+        return min(self._left) if len(self._left) == 1 else None
 
     def yes_or_no(self) -> str | None:
-        if not (pair := yes_no.yes_and_no(self.options)):
-            return None
-        letter = self._concluded(self.options) or closest.described(self._own_words, self.options)
-        return letter if letter in pair else None
+        is_asked = yes_no.yes_and_no(self.options)
+        return closest.described(self._own_words, self.options) if is_asked else None
 
     def closest(self) -> str | None:
-        return self._concluded(self._left) or closest.described(self._own_words, self._left)
+        return self._concluded() or closest.described(self._own_words, self._left)
 
     def is_refusal(self) -> bool:
-        return any(cue.search(self.text.lower()) for cue in (cues.REFUSAL, cues.APOLOGY))
+        return "sorry" in self.text.lower() or cues.REFUSAL.search(self.text.lower()) is not None
 
     def _letters_of(self, said: str) -> tuple[str, ...]:
         """The options that the words after "the answer is" begin with."""
@@ -115,19 +111,18 @@ class Reply:
             return () if said.startswith("?", first.end) else (letter,) if letter else first.letters
         if letter := yes_no.opening(said, self.options):
             return (letter,)
-        other = _STATED_LETTER.match(said)
-        return (other[1].upper(),) if other and self._is_foreign(other[1].upper()) else ()
+        other = _CHOSEN_LETTER.match(said[:1].upper() + said[1:])
+        return (other[1],) if other and self._is_foreign(other[1]) else ()
 
     def _is_foreign(self, letter: str) -> bool:
         """Whether it is neither an option's letter nor in an option's text, as in "Vitamin E"."""
         return letter not in re.findall(r"\w+", " ".join([*self.options, *self.options.values()]))
 
-    def _concluded(self, options: Options) -> str | None:
-        """The option closest to the reply's stated answer or, failing that, its last conclusion."""
-        text = self._own_words
-        said = next((said for _, said in statements(text)), "")
-        last = next((s for s in sentences(text)[::-1] if cues.CONCLUSION.search(s.lower())), "")
-        return closest.described(said, options) or closest.described(last, options)
+    def _concluded(self) -> str | None:
+        """The option closest to the reply's last conclusion, or stated answer in other words."""
+        parts = sentences(self._own_words.lower())
+        last = next((s for s in parts[::-1] if "answer" in s or cues.CONCLUSION.search(s)), "")
+        return closest.described(last, self._left)
 
     @cached_property
     def _opening(self) -> Mention | None:

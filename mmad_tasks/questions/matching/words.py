@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 
 import snowballstemmer
 
+from mmad_tasks.questions.matching.cues import NEGATION
 from mmad_tasks.questions.matching.plain_text import pattern
 
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
@@ -20,53 +21,44 @@ _FILLER_WORDS = frozenset(_FILLER.split())
 
 # Each group is one concept. Everyday words for position, amount and damage; no product's names.
 _SYNONYMS = """
-top upper uppermost topmost above north, bottom lower lowermost beneath below underside base south
-center centre central middle midpoint centered centrally, left leftmost, right rightmost
-edge border rim margin perimeter periphery boundary, entire whole throughout everywhere overall
-inside inner interior internal within, outside outer exterior external, 1 single, 2 pair couple
-12 dozen, 0 none, several multiple many numerous cluster series, small tiny little minor slight
-large big huge major, long elongated lengthy, thin narrow fine hairline, round circular circle disc
-rectangle rectangular oblong, triangle triangular, hexagon hexagonal, line linear streak stripe
-dark black darkened, pale light faded whitish, gray grey, red reddish, yellow yellowish
-green greenish, blue bluish, brown brownish, shiny glossy gloss reflective, metal metallic steel
-wood wooden timber, fabric cloth textile woven, missing absent absence lack gone lost omitted empty
-extra additional surplus excess, crack fracture fissure split, broken break broke snapped shattered
-chip nick, scratch scrape scuff scuffed abrasion gouge, cut slit slash incision sliced
-hole puncture perforation pierced pinhole drilled bored, dent indentation depression
-crushed squashed smashed squeezed crumpled flattened, bent bend crooked curved kinked bowed
-deformed deformation warped misshapen distorted distortion, fold crease wrinkle
-bump bulge lump raised protrusion swollen, rust corrosion corroded oxidation oxidized
-tear torn rip, stain smudge blotch smear, spot speck dot fleck
-color colour hue shade tint discoloration discolored discoloured
-contamination contaminated contaminant dirt debris foreign
-misaligned misalignment misplaced displaced shifted offset skewed tilted, open unsealed
-blurred blurry fuzzy illegible, print imprint lettering text writing, rough coarse uneven
-liquid fluid water wet moisture humidity damp, glue adhesive, join connect attach
-leak leakage spill seep escape, reduce decrease lessen diminish reduction less
+top upper uppermost topmost above, bottom lower beneath below underside base, left leftmost
+center centre central middle, right rightmost, edge border rim margin perimeter periphery boundary
+entire whole throughout everywhere overall, inside inner interior internal within, 1 single, 0 none
+outside outer exterior external, 2 pair couple, 12 dozen, small tiny little minor slight
+several multiple many numerous cluster series, large big huge major, long elongated
+thin narrow fine hairline, round circular circle disc, rectangle rectangular oblong, hexagon
+triangle triangular, line linear streak stripe, dark black darkened, pale light faded whitish
+gray grey, red reddish, yellow yellowish, green greenish, blue bluish, brown brownish, metal steel
+shiny glossy reflective, wood wooden timber, fabric cloth textile woven
+missing absent absence lack gone lost omitted empty, crack fracture fissure split, chip nick
+broken break broke snapped shattered, scratch scrape scuff scuffed abrasion gouge
+cut slit slash incision sliced, hole puncture perforation pierced pinhole drilled bored
+dent indentation depression, crushed squashed smashed squeezed crumpled flattened
+bent bend crooked curved kinked, deformed warped misshapen distorted, fold crease wrinkle
+bump bulge lump raised protrusion swollen, rust corrosion corroded oxidation, tear torn rip
+stain smudge blotch smear, spot speck dot fleck, contamination dirt debris foreign
+color colour hue shade tint discoloration discoloured, open unsealed, blurred blurry fuzzy illegible
+misaligned misplaced displaced shifted offset skewed tilted, print imprint lettering text writing
+rough coarse uneven, liquid fluid water wet moisture humidity damp, glue adhesive
+join connect attach, leak leakage spill seep escape, reduce decrease lessen diminish reduction less
 increase improve enhance better boost more, weak weaken, strength strong, effect affect impact
-appearance aesthetic cosmetic visual, function functionality work operate performance
-fail failure malfunction, risk danger hazard unsafe, spoil spoilage stale rot decay perish
+appearance aesthetic cosmetic visual, function work operate performance, fail failure malfunction
+risk danger hazard unsafe, spoil spoilage stale rot decay, extra additional surplus excess
 wire conductor strand, cap lid, life lifetime lifespan
 """
 
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|[a-z]+|[^\W\d]|[,.;:!?\n]")
 # Phrases whose words mean something else apart. Each group is named for the word it stands for.
 _PHRASE = pattern(r"""
-    \b(?:(?P<missing>(?:is|are)(?: not|n't) (?:there|present|included)|not (?:there|present)
-    |left out|(?:fell|fallen|c[ao]me) off)
-    |(?P<spoil>(?:go|goes|going|gone) (?:bad|off))
-    |(?P<faded>lost (?:its |their )?colou?r|washed out)
-    |(?P<noneof>none of (?:the (?:\w+ )?(?:above|options|choices)|these|them)|(?=neither))
+    \b(?:(?P<missing>(?:not|isn't|aren't) (?:there|present|included)|left out
+    |(?:fell|fallen|c[ao]me) off)|(?P<spoil>go(?:es|ne)? bad)
+    |(?P<faded>lost (?:its )?colou?r|washed out)|(?P<deformed>out of shape)
+    |(?P<noneof>none of (?:the (?:above|options)|these|them)|(?=neither))
     |(?P<allof>all (?:of )?(?:the above|these|them|three))
-    |(?P<image>both (?:the )?(?:images|pictures)|right (?=in|at|on|next))
-    |(?P<deformed>out of shape)
+    |(?P<image>both (?:the )?images|right (?=in|at|on|next))
     |(?P<misaligned>out of (?:place|line|position|alignment)|off.cent(?:er|re)))\b
 """)
-_NEGATED = pattern(r"""
-    n't\b|\b(?:cannot|rather than|instead of|as opposed to|unlikely to)\b
-    |\bun(?=affected|changed|damaged)
-""")
-_NEGATORS = frozenset({"no", "not", "never", "neither", "nor", "without", "unlike", "nothing"})
+_UNDONE = re.compile(r"\bun(?=affected|changed|damaged)|instead of|as opposed to")
 _SCOPE_ENDS = frozenset({*",.;:!?\n", "but", "so", "because", "since", "just", "only", "while"})
 
 
@@ -89,9 +81,10 @@ def concepts(text: str) -> tuple[frozenset[str], frozenset[str]]:
     affirmed: set[str] = set()
     denied: set[str] = set()
     current = affirmed
-    text = _NEGATED.sub(" not ", _PHRASE.sub(lambda phrase: f"{phrase.lastgroup} ", text.lower()))
+    text = _UNDONE.sub("not ", text.lower())
+    text = NEGATION.sub(" not ", _PHRASE.sub(lambda phrase: f"{phrase.lastgroup} ", text))
     for word in _TOKEN.findall(text):
-        if word in _NEGATORS:
+        if word == "not":
             current = denied
         elif word in _SCOPE_ENDS:
             current = affirmed

@@ -2,73 +2,60 @@
 
 import re
 
-from mmad_tasks.questions.matching.cues import CONCLUSION, CONTRAST, ON_TOPIC
-from mmad_tasks.questions.matching.plain_text import Options, pattern, sentences
+from mmad_tasks.questions.matching.cues import CONCLUSION, CONTRAST, NEGATION, ON_TOPIC
+from mmad_tasks.questions.matching.plain_text import CONTEXT_CHARS, Options, pattern, sentences
 
 # A word for yes or for no, or a whole sentence that only agrees or disagrees.
-_YES = pattern(r"""
-    (?:yes+(?! or |/)|yeah|yep|yup|affirmative)\b|(?:oui|sí|ja|true)\b(?! \w)|是的|[是有](?!\w)
-    |(?:definitely|certainly|absolutely|indeed|i (?:think|believe) so
-    |(?:i think |indeed,? )?(?:there|it) (?:is|are|does|has)(?: one)?)(?:\.|$)
-""")
-_NO = pattern(r"""
-    (?:no+(?! or |/| doubt| question| idea| problem,| s[eé])|nope|nein)\b|否|不是|not really
-    |(?:non|false|none|nothing|negative)(?![\w-]| \w)|(?:\w+ly )?not(?: at all| that i |\.|$)
-    |i (?:don't|do not) (?:think|believe) so|(?:there|it) (?:is|are|does) ?n[o']t(?: any)?(?:\.|$)
+# "None" needs its full stop, since a program that has no reply prints the bare word.
+_YES_OR_NO = pattern(r"""
+    (?P<yes>(?:yes+(?! or |/)|yeah|yep|affirmative|true(?! \w))\b|是的|[是有](?!\w)
+    |(?:definitely|absolutely|certainly|indeed
+    |i (?:think|believe) so|(?:i think |indeed )?(?:there|it) (?:is|does)(?: one)?)(?:\.|$))
+    |(?:no+(?! or |/| doubt| idea| problem,| s[eé])|nope|(?:false|nothing|negative)(?! \w))\b|none\.
+    |否|不是|not (?:really|at all|that i )|i do ?n[o']t (?:think|believe) so
+    |(?:there|it) (?:is|are|does) ?n[o']t(?: any)?(?:\.|$)
 """)
 
 # Signs come in four kinds: general verdicts (defect, flawless) and details (finding, sound).
 _DEFECT = r"""defect\w*|anomal\w+|abnormal\w*|flaw(?:s|ed)?|fault[sy]?|imperfections?|damaged?
     |issues?|problems?|wrong|amiss|unusual|irregularit\w+|reject\w*|the ordinary|stands? out"""
-_FINDING = r"""crack\w*|scratch\w*|dent(?:s|ed)?|holes?|stain(?:s|ed)?|chip(?:ped|ping)|a chip
-    |broke\w*|break\w*|bent|missing|absent|tears?|torn|ripped|cuts?|rust\w*|corro\w+|discolo\w+
-    |contamina\w+|deform\w+|mis(?:align|plac|shap|print|match|label)\w+|spots?|marks?|specks?
-    |blemish\w*|leak\w*|crush\w+|fray\w+|loose|warp\w+|burn\w+|foreign|debris|smudge\w*|scuff\w*
-    |punctur\w+|fractur\w+|split|bulg\w+|wrinkl\w+|creas\w+|peel\w+|worn|twisted|swapped|extra
-    |squ[ae]\w+ed|melted|exposed|gap|bubbles?|residue|dirty?|mou?ldy?|opened|irregular|uneven
-    |differ\w*|deviat\w+|discrepanc\w+|inconsisten\w+|incorrect\w*|lacks?|faded|out of place|fails?
-    |instead of|upside down|too (?:long|short|many|few|low|high)|fewer|protrud\w+|stick\w* out
-    |crooked|tilted|skewed|shifted|displaced|detached|distort\w+|swollen|snapped|shatter\w+|nick\w*
-    |goug\w+|scrap\w+|abrasions?|smear\w*|blotch\w*|blurr\w+|pit(?:s|ted|ting)|burrs?|flak\w+
-    |bumps?|wear|tamper\w+|disrupt\w+|(?:is|are|looks) (?:bad|off|gone)|an error|rubbed off|stray
-    |stripped|crumb\w+|(?:und|ov)erfill\w+|eroded|spill\w+|rotten|soiled|fused|unravel\w+"""
-_FLAWLESS = r"""flawless|faultless|pristine|acceptable
-    |(?:good|mint|new) (?:condition|shape|part|product)
-    |pass(?:es)?|within (?:\w+ ){0,2}(?:tolerance|range|limits|spec\w*|variation)|harmless
-    |(?:normal|natural) (?:\w+ )?(?:variation|texture|grain|feature|part|pattern)s?
-    |(?:object|product|item|query|query image) (?:is|looks|appears|seems)(?: to be)? (?:normal|fine)
+_FINDING = r"""(?:crack|scratch|broke|break|rust|corro|discolo|contamina|deform|blemish|leak|crush
+    |fray|warp|burn|smudg|scuff|punctur|fractur|bulg|wrinkl|creas|peel|twist|squ[ae]\w+ed|melt|bubbl
+    |dirt|differ|deviat|discrepan|inconsisten|protru|distort|goug|scrap|smear|blurr|tamper|disrupt
+    |shatter|flak|spill|detach|skew|blotch|abrasion|mou?ld(?=y|\b)|unravel|snapp|ripp|swoll|rott
+    |crumb|(?:und|ov)erfill|mis(?:align|plac|shap|print|match)|incorrect|irregular)\w*
+    |(?:dent|hole|stain|tear|cut|spot|mark|speck|gap|bump|nick|lack|fail)(?:s|ed)?|chipped|a chip
+    |pit(?:s|ted|ting)|burrs?|chipping|stray|fewer|too high|soiled|fused|eroded|an error
+    |bent|missing|(?<!s are )absent|torn|loose|foreign|debris|split|worn|wear|swapped|extra|exposed
+    |residue|opened|uneven|faded|out of place|instead of|upside down|too (?:long|short|many|few|low)
+    |stick\w* out|crooked|tilted|shifted|displaced|(?:is|looks|rubbed) (?:bad|off)|gone|stripped"""
+_FLAWLESS = r"""flawless|pristine|acceptable|non-?defective|(?:good|mint) (?:condition|part)|passes
+    |within (?:\w+ ){0,2}(?:tolerance|range|limits)|(?:normal|natural) (?:variation|texture|part)s?
+    |(?:object|product|item|image) (?:is|looks|appears|seems)(?: to be)? (?:normal|fine)|pass
     |(?:just|only|merely|due to|caused by|it is|it's) (?:a |the )?
-    (?:reflection|shadow|light(?=ing)|glare)\w*"""
-_SOUND = r"""normal|fine|intact|good|ok|okay|perfect\w*|undamaged|unbroken|unblemished|identical
-    |same|match\w*|consistent with (?:the|it)|uniform\w*|clean|smooth|as expected|as it should
-    |in order|in place|proper\w*|correct\w*|alike|like the|similar|conforms?
-    |excellent|great|meets|satisfactory|complete|straight|aligned|sealed|centered|looks? right"""
+    (?:reflection|shadow|lighting|glare)s?|faultless|harmless|natural (?:grain|feature|pattern)s?"""
+_SOUND = r"""normal|fine|intact|good|ok|okay|perfect\w*|un(?:damaged|broken|blemished)|identical
+    |same|match\w*|consistent with|uniform\w*|clean|smooth|as expected|as it should|in order|meets
+    |alike|conforms?|satisfactory|complete|sealed|centered|looks? right
+    |in place|proper\w*|correct\w*(?! option| answer)|like the|similar|excellent|straight|aligned"""
 _SIGN = pattern(rf"""
-    (?<![a-z])(?:
-    (?P<flawless>(?:[a-z]+[- ]free\b(?! of| from)|non-?defective|{_FLAWLESS})\b|合格)
-    |(?P<defect>(?:{_DEFECT})\b|缺陷|异常|瑕疵|问题|损坏)
+    (?<![a-z])(?:(?P<flawless>(?:{_FLAWLESS})\b|合格)
+    |(?P<defect>(?:{_DEFECT})\b|缺陷|异常|瑕疵|(?<=[有没在])问题|损坏)
     |(?P<finding>(?:{_FINDING})\b|划痕|裂|破损|污|缺失|变形)
     |(?P<sound>(?:{_SOUND})\b|正常|完好|一致))
 """)
-# These signs are common in any text. They count on the topic, on their own or after a verb.
-_EVERYDAY = pattern(r"""
-    good|great|ok|same|match|similar|like|in order|issue|problem|differ|consist|\w+ free|mark|问题
-""")
+# These signs are common in any text. They count on the topic or, in a short reply, after a verb.
+_EVERYDAY = re.compile(
+    "good$|ok|same|match|similar|like|in order|issue|problem|differ|consist|mark"
+)
 _PREDICATE = pattern(r"""
-    ^(?!ok|great)\w+\W*$|thing\b|[没有]问题|(?:\b(?:is|are|has|any|all|not?)|ly|n't)
-    (?: the| an?)? (?:good(?! \w)|ok|same|ma[tr]|similar|in order|issue|problem(?!,)|differ|consist)
-""")
-_NEGATION = pattern(r"""
-    \b(?:no(?! doubt| question)|not(?! only)|never|none|nothing|neither|nor|without|cannot|unable
-    |rather than|free (?:of|from)|absence of|devoid of|zero|fail\w* to (?:see|find))\b
-    |n't|[没无未不]
+    ^(?!ok)\w+\W*$|thing\b|(?:\b(?:is|are|has|any|all|not?)|ly|n't)
+    (?: \w+)? (?:good(?! \w)|ok|same|ma[tr]|similar|in order|issue|problem(?!,)|differ|consist)
 """)
 _DOUBLE_NEGATION = re.compile(r"(?:\bnot|n't) (?:\w+ly )?(?:free (?:of|from)|without)\b")
-_FLAWS_ABSENT = pattern(rf"\b((?:{_DEFECT}|{_FINDING})(?: (?:and|or) \w+)?) (?:is|are) absent")
 _NEGATION_AHEAD = pattern(r"""
-    ["']?(?: \w+)?(?:: ?["']?(?:no|none|false)\b
-    | (?:is|are|was|were|can)(?: ?not|n't) (?:be )?
-    (?:visible|present|found|seen|detect|observ|evid))
+    [- ]free\b|["']?(?: and \w+| \w+)?(?:: ?["']?(?:no|none|false)\b
+    | (?:is|are|was|were) (?:absent|not (?:visible|present|found|seen|detected|observed)))
 """)
 # A comma does not end a clause: "no cracks, dents or stains" denies all three.
 _CLAUSE_END = pattern(r"""
@@ -78,16 +65,13 @@ _CLAUSE_END = pattern(r"""
 """)
 # The "normal" of "the normal sample" is a name, not a verdict.
 _REFERENCE = pattern(r"""
-    (?<!is a )(?<!'s a )(?<!be a )(?:normal|good|defect-free|reference|template)
-    (?: reference| template)? (?:sample|image|one|example|reference|template|picture)s?
+    (?<!s a )(?<!be a )(?:normal|good|defect-free)(?: reference)? (?:sample|image|one|reference)s?
 """)
 # Clauses that plan, ask, suppose, or speak of something else than the flaw in the query image.
 _BESIDE_THE_POINT = pattern(r"""
-    \b(?:whether|if|let me|let's|need to|(?:check|look|inspect|search|scan)\w* (?:\w+ ){0,3}for
-    |(?<!able )to (?:determine|identify|check|decide|detect)|(?:could|might|may) include|options
-    |possible defects|otherwise|the rest|(?<!each )other(?! than)|else(?:where)?|further
-    |would(?! pass| fail))\b|\?
-    |\b(?:differences?|variations?) in (?:the )?(?:light|angle|position|rotation|image|brightness)
+    \b(?:whether|if|let me|let's|need to|(?:check|look|inspect)\w* (?:\w+ ){0,3}for|options
+    |(?<!able )to (?:determine|identify|check|detect)|otherwise|the rest|(?<!each )other(?! than)
+    |else|further|would(?! pass| fail))\b|\?|differences? in (?:the )?(?:light|angle|position)
     |^\W*(?:in )?the (?:reference|first image)(?!.*(?:query|second|both))
 """)
 
@@ -102,8 +86,8 @@ def yes_and_no(options: Options) -> tuple[str, str] | None:
 
 def opening(text: str, options: Options) -> str | None:
     """The letter of Yes or of No, if those are options and the text opens with a word for one."""
-    pair, lower = yes_and_no(options), text[:40].lower()
-    return pair and (pair[0] if _YES.match(lower) else pair[1] if _NO.match(lower) else None)
+    pair, said = yes_and_no(options), _YES_OR_NO.match(text[:40].lower())
+    return pair[said.lastgroup != "yes"] if pair and said else None
 
 
 def reports_defect(text: str) -> bool | None:
@@ -121,9 +105,10 @@ def answer(text: str, options: Options) -> str | None:
     """The letter of Yes or of No, if those are options and the text says either."""
     pair, lower = yes_and_no(options), text.lower()
     is_telling = any(not _EVERYDAY.match(sign[0]) for sign in _SIGN.finditer(lower))
-    is_about = is_telling or ON_TOPIC.search(lower) or _PREDICATE.search(lower)
+    is_predicate = len(lower) < CONTEXT_CHARS and _PREDICATE.search(lower)
+    is_about = is_telling or is_predicate or ON_TOPIC.search(lower)
     if pair and is_about and (verdict := reports_defect(text)) is not None:
-        return pair[0] if verdict else pair[1]
+        return pair[not verdict]
     return opening(text, options) or opening(re.split(r"[,:.] |\n", text)[-1], options)
 
 
@@ -135,11 +120,12 @@ def _verdict(lines: list[str]) -> bool | None:
     for after_contrast, clause in ((n, c) for n, part in parts for c in _CLAUSE_END.split(part)):
         if not _SIGN.search(clause) or _BESIDE_THE_POINT.search(clause):
             continue
-        clause = _FLAWS_ABSENT.sub(r"no \1", _DOUBLE_NEGATION.sub("", clause))
-        negation = _NEGATION.search(clause)
+        clause = _DOUBLE_NEGATION.sub("", clause)
+        negation = NEGATION.search(clause)
         for sign in _SIGN.finditer(clause):
             denied = bool(negation and negation.start() < sign.start())
-            denied = denied or _NEGATION_AHEAD.match(clause, sign.end()) is not None
+            if ahead := _NEGATION_AHEAD.match(clause, sign.end()):
+                denied = not (denied and ahead[0].endswith("free"))  # "It is not defect-free."
             is_bad = (sign.lastgroup in ("defect", "finding")) != denied
             if sign.lastgroup in ("defect", "flawless"):
                 general = is_bad
