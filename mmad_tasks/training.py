@@ -19,6 +19,7 @@ from mmad_tasks.core.request import Item, Picture
 from mmad_tasks.core.settings import Settings, read_settings
 from mmad_tasks.core.template import shows
 from mmad_tasks.dataset.image_check import check_file
+from mmad_tasks.dataset.images import refusing_truncated
 from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.picture_cache import PictureCache
@@ -81,7 +82,8 @@ def _reader(recipe: str) -> Callable[..., Image.Image]:
     def read(key: str, marks: Any) -> Image.Image:
         root.require([key])
         size = sent_size(check_file(root, key).size, protocol, settings)
-        # A copy, since the opened file's own image would name that file to `map`.
-        return pictures.prepare(Picture(key, marks, size, protocol.dataset)).image.copy()
+        with refusing_truncated():
+            # A copy, since the opened file's own image would name that file to `map`.
+            return pictures.prepare(Picture(key, marks, size, protocol.dataset)).image.copy()
 
     return read

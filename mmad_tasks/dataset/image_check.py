@@ -2,14 +2,13 @@
 
 import io
 from typing import IO, NamedTuple
-from unittest.mock import patch
 from zipfile import ZipExtFile
 
-from PIL import Image, ImageFile
+from PIL import Image
 
 from mmad_tasks.core.request import Size
 from mmad_tasks.dataset import pixels
-from mmad_tasks.dataset.images import opened
+from mmad_tasks.dataset.images import opened, refusing_truncated
 from mmad_tasks.dataset.roots import Root
 from mmad_tasks.errors import MMADError
 
@@ -24,9 +23,7 @@ class Checked(NamedTuple):
 
 def check_file(root: Root, key: str) -> Checked:
     """MMAD's own 28 GB are too many to decode here, so a file that ends rightly is trusted."""
-    # lmms-eval tells Pillow to fill in whatever a file lacks.
-    strict = patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", False)
-    with strict, root.open(key) as file, opened(file, key) as image:
+    with refusing_truncated(), root.open(key) as file, opened(file, key) as image:
         if pixels.is_deep(image):
             return Checked(image.size, pixels.white_of(pixels.values(image)))
         if not _ends_rightly(image, file):

@@ -4,12 +4,13 @@ import io
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO
+from unittest.mock import patch
 
 import numpy as np
 from isal.isal_zlib import compress, crc32
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from mmad_tasks.core.request import Size
@@ -27,6 +28,11 @@ _UNDO = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
+
+
+def refusing_truncated() -> AbstractContextManager[object]:
+    """lmms-eval tells Pillow to fill in whatever a file lacks. All threads share the switch."""
+    return patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", False)
 
 
 @contextmanager

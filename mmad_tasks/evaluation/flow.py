@@ -10,6 +10,7 @@ from time import monotonic
 
 from mmad_tasks.core.request import Request, as_it_took_effect
 from mmad_tasks.core.responses import without_blocks
+from mmad_tasks.dataset.images import refusing_truncated
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.asking import Asking
@@ -35,7 +36,7 @@ def evaluate(
     tasks: Sequence[tuple[Plan, RunInfo]], asker: Asker, storage: Storage
 ) -> list[Outcome]:
     """The tasks are asked together, so that a request which they share is asked once."""
-    with closing(PictureCache(tasks[0][0].settings)) as pictures:
+    with refusing_truncated(), closing(PictureCache(tasks[0][0].settings)) as pictures:
         asking = Asking(asker, pictures)
 
         # Plan

@@ -12,7 +12,6 @@ from unittest.mock import patch
 from lmms_eval.api import instance
 from lmms_eval.models.model_utils import gen_metrics
 from loguru import logger
-from PIL import ImageFile
 from tqdm import tqdm
 
 from mmad_tasks.core.reply_text import is_failure
@@ -123,8 +122,6 @@ def generation_in_effect(lm: Any, asked: Generation) -> Generation:
 def adjusted(lm: Any) -> Iterator[None]:
     """Changes to the host that last only while our requests are asked."""
     with ExitStack() as stack:
-        # The host lets Pillow fill a truncated image with grey.
-        stack.enter_context(patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", False))
         # A finished progress bar and a line of statistics for every call would flood the log.
         if getattr(module := sys.modules.get(type(lm).__module__), "tqdm", None):
             stack.enter_context(patch.object(module, "tqdm", _passing_bar))

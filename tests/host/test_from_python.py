@@ -1,6 +1,8 @@
 """`evaluate` and `read_run`."""
 
+import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
@@ -20,7 +22,7 @@ from PIL import Image
 from tiny_models import tiny_qwen2_5_vl, with_lora
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from mmad_tasks import evaluate, read_run
+from mmad_tasks import evaluate, load_dataset, read_run
 from mmad_tasks.errors import MMADError
 
 QUERY, REFERENCE = "DS-MVTec/nut/test/good/00000.png", "DS-MVTec/nut/train/good/0.png"
@@ -242,3 +244,19 @@ def test_processes_share_the_requests_and_each_gets_the_run(tmp_path):
     )
     assert status == 0, printed
     assert len(list(tmp_path.rglob("*_records_*"))) == 1
+
+
+def test_a_truncated_image_in_a_zip_reaches_no_model(root, server):
+    """The check before the run does not unpack it, and the host tells Pillow to fill it in."""
+    os.truncate(root / QUERY, 500)
+    shutil.make_archive(root / "DS-MVTec", "zip", root, "DS-MVTec")
+    shutil.rmtree(root / "DS-MVTec")
+    ways = (
+        lambda: evaluate(knows, "mmad", limit=1),
+        lambda: through_the_host(server, limit=1),
+        lambda: load_dataset("mmad")[0],
+    )
+    for way in ways:
+        with pytest.raises(MMADError, match=f"{QUERY} is damaged"):
+            way()
+    assert not server.requests
