@@ -9,7 +9,6 @@ from pathlib import Path
 from time import monotonic
 
 from mmad_tasks.core.request import Request, as_it_took_effect
-from mmad_tasks.core.responses import without_blocks
 from mmad_tasks.dataset.images import refusing_truncated
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Asker
@@ -69,10 +68,7 @@ def evaluate(
             date=date,
             versions=versions,
         )
-        pairs = zip(
-            requests, (without_blocks(x, info.reasoning_tags) for x in answers), strict=True
-        )
-        runs.append(Run(info, [job.plan.kind.score(x.item, y, info) for x, y in pairs]))
+        runs.append(Run(info, list(map(job.record, requests, answers))))
         asked.append(requests)
 
     # Save

@@ -5,7 +5,9 @@ from functools import cached_property
 
 from more_itertools import map_reduce
 
+from mmad_tasks.core.kind import Record
 from mmad_tasks.core.request import Item, Request, Response
+from mmad_tasks.core.responses import without_blocks
 from mmad_tasks.evaluation.asker import Responses
 from mmad_tasks.evaluation.plan import Plan
 from mmad_tasks.runs.run import RunInfo
@@ -34,6 +36,12 @@ class Job:
             failure = Response(reply=responses[chain[-1]].reply, failure="failed")
             yield from ((request, failure) for request in requests[len(chain) :])
 
+    def record(self, request: Request, response: Response) -> Record:
+        return self.plan.kind.score(request.item, self._without_blocks(response), self.info)
+
+    def _without_blocks(self, response: Response) -> Response:
+        return without_blocks(response, self.info.reasoning_tags)
+
     @cached_property
     def _by_image(self) -> dict[str, list[Request]]:
         return map_reduce(self.requests, lambda request: request.item.image)
@@ -48,4 +56,4 @@ class Job:
             if not response or response.failure == "failed":
                 return
             if not response.failure:  # A rejected question will never have a reply to show.
-                earlier.append((bare.item, response.reply))
+                earlier.append((bare.item, self._without_blocks(response).reply))

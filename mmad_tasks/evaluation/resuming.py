@@ -123,8 +123,7 @@ class _Check:
         return answered
 
     def _record(self, request: Request, response: Response) -> Record:
-        job = self._jobs[request.task]
-        return job.plan.kind.score(request.item, response, job.info)
+        return self._jobs[request.task].record(request, response)
 
 
 def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFile]:

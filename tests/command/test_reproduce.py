@@ -72,6 +72,7 @@ def test_it_sends_the_same_requests(task, variables, options, server, tmp_path, 
     (tmp_path / "mine.yaml").write_text(
         "task: mine\nclass: !function mmad_tasks.host.task.MMADTask\nmetadata: {version: 7}\n"
         "protocol: {shots: 2, size: [32, 24]}\ngeneration_kwargs: {until: [END, 'a, b']}\n"
+        "reasoning_tags: [[<scratch>, </scratch>]]\n"
     )
     for name, value in (variables | {"OPENAI_API_BASE": server.url}).items():
         monkeypatch.setenv(name, value)
@@ -85,7 +86,7 @@ def test_it_sends_the_same_requests(task, variables, options, server, tmp_path, 
     ]
     assert bodies[0] == bodies[1]
     headers = [stored(folder, task)[0] for folder in (out, again)]
-    for name in ("signature", "generation", "records"):
+    for name in ("signature", "generation", "records", "reasoning_tags"):
         assert headers[0][name] == headers[1][name]
 
 

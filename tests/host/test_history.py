@@ -59,6 +59,15 @@ def test_reasoning_and_a_models_own_tokens_are_not_shown(server):
     assert [shown(request) for request in server.requests] == [[], ["A"], ["A", ""]]
 
 
+def test_reasoning_in_the_tasks_own_tags_is_not_shown(server, tmp_path):
+    folder = task_file(tmp_path, {"history": True})
+    with (folder / "mine.yaml").open("a") as file:
+        file.write("\nreasoning_tags: [[<scratch>, </scratch>]]")
+    server.model = lambda request: "<scratch>B?</scratch> A"
+    evaluate(server, "mine", folders=[folder], limit=2)
+    assert [shown(request) for request in server.requests] == [[], ["A"]]
+
+
 def test_after_a_failure_the_rest_of_the_image_waits_for_the_next_attempt(server, tmp_path):
     server.model = failing((4, 2), 404)
     results = evaluate(server, "mmad_history", tmp_path / "out")

@@ -76,6 +76,7 @@ def _task_flags(info: RunInfo, steps: list[str]) -> list[str]:
     shipped = info.task in {path.stem for path in TASK_FOLDER.glob("*.yaml")}
     if (
         shipped
+        and not info.reasoning_tags
         and protocol_of(info.task) == replace(info.protocol, system=None)
         and all(isinstance(value, str | int | float) for value in generation.values())
     ):
@@ -86,6 +87,7 @@ def _task_flags(info: RunInfo, steps: list[str]) -> list[str]:
         "protocol": {"shots": info.protocol.shots} | info.protocol.departures(),
         "generation_kwargs": generation,
         "metadata": {"version": info.version},
+        **({"reasoning_tags": info.reasoning_tags} if info.reasoning_tags else {}),
     }
     text = yaml.safe_dump(keys, sort_keys=False)
     text += "class: !function mmad_tasks.host.task.MMADTask\n"
