@@ -1,4 +1,4 @@
-"""Find the boxes in a model's reply. What their numbers mean is left to `box_formats`.
+"""Find the boxes in a model's reply. What their numbers mean is left to `formats.py`.
 
 Each reader below finds one way of writing a box and says how clearly it was marked as one. Only
 the most clearly marked boxes count, so that remarks around a JSON answer add nothing to it.

@@ -121,18 +121,18 @@ def _prepare(arguments: argparse.Namespace) -> None:
 
 
 def _score(arguments: argparse.Namespace) -> None:
-    from mmad_tasks.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import run_at
     from mmad_tasks.runs.summary import summarize
 
-    (run,) = _narrowed([read_run(arguments.run, arguments.box_format)], arguments)
+    (run,) = _narrowed([run_at(arguments.run, arguments.box_format)], arguments)
     print(_json(run.scores) if arguments.json else summarize(run))
 
 
 def _compare(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command import compare
-    from mmad_tasks.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import run_at
 
-    runs = _narrowed([read_run(arguments.run_a), read_run(arguments.run_b)], arguments)
+    runs = _narrowed([run_at(arguments.run_a), run_at(arguments.run_b)], arguments)
     if len(runs) < 2:
         raise MMADError("One of the two runs has no image left. Change the list.")
     result = compare.compare(*runs)
@@ -162,10 +162,10 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _submit(arguments: argparse.Namespace) -> None:
     from mmad_tasks.command.submit import write_bundle
-    from mmad_tasks.runs.run_reading import read_run
+    from mmad_tasks.runs.run_reading import run_at
 
     write_bundle(
-        _narrowed([read_run(arguments.run)], arguments)[0],
+        _narrowed([run_at(arguments.run)], arguments)[0],
         arguments.output,
         trained_on=arguments.trained_on,
         name=arguments.name,

@@ -11,7 +11,7 @@ from typing import TypeVar
 from mmad_tasks.errors import show_notices
 from mmad_tasks.runs.narrowing import Narrowed, checked, narrow
 from mmad_tasks.runs.run import Run
-from mmad_tasks.runs.run_reading import read_run, run_files_at
+from mmad_tasks.runs.run_reading import run_at, run_files_at
 
 T = TypeVar("T")
 
@@ -47,5 +47,5 @@ def _start_process() -> None:
 def _read(
     file: Path, only: Path | None, exclude: Path | None, keep: Callable[[Run], object]
 ) -> Narrowed:
-    run = narrow(read_run(file), only, exclude)
+    run = narrow(run_at(file), only, exclude)
     return run._replace(left=run.left and keep(run.left))

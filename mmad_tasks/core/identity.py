@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from mmad_tasks import secrets
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.request import Generation, Size, plain
+from mmad_tasks.core.request import Generation, Size, canonical
 
 # These set how quickly replies come, so a user may change them between the attempts of one run.
 _PACE_ARGUMENT = re.compile(
@@ -106,7 +106,7 @@ class Identity:
             **vars(self.protocol),  # A signature leaves out the defaults.
             **self._signed(),
             **self.model_facts(),
-            **{f"gen_kwargs.{name}": value for name, value in plain(self.generation).items()},
+            **{f"gen_kwargs.{name}": value for name, value in canonical(self.generation).items()},
             "system_turn": None if self.system_turn else False,
             "reasoning_tags": self.reasoning_tags or None,
             "images": self.images,

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from mmad_tasks.core.identity import Identity
+from mmad_tasks.core.image_keys import is_normal
 from mmad_tasks.core.intervals import Tally
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.request import Item, Prompt, Request, Response, Size
@@ -122,6 +123,10 @@ class Kind(ABC, Generic[I, R]):
 
     @abstractmethod
     def result(self, records: Sequence[R]) -> Result: ...
+
+    def traits(self, records: Sequence[R]) -> Iterable[dict[str, Any]]:
+        """For each record, the columns that a DataFrame adds to its fields."""
+        return ({"subtask": None, "normal": is_normal(record.image)} for record in records)
 
     # Statistics
 

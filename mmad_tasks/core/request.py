@@ -125,8 +125,8 @@ USAGE = (
 )
 
 
-def plain(generation: Generation) -> Generation:
-    """With 0 for the temperature 0.0, which also lets OpenAI's client use its quick encoder."""
+def canonical(generation: Generation) -> Generation:
+    """With 0 for the temperature 0.0, so that both spellings ask the same."""
     return generation | {"temperature": 0} if generation.get("temperature") == 0 else generation
 
 

@@ -5,8 +5,8 @@ nor an image's path, which gives the answer away.
 """
 
 import re
-import secrets
 import traceback
+import uuid
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from mmad_tasks.errors import MMADError
 NAMES = ("query", "references", "source", "category", "width", "height")  # For every kind.
 
 # No model ever sees this number, so neither a reply nor a dataset can forge an image's mark.
-_SECRET = secrets.randbits(96)
+_SECRET = uuid.uuid4().int
 _MARK = re.compile(rf"\(\({_SECRET}\.(\d+)\)\)")
 
 

@@ -11,7 +11,7 @@ from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import category_of, fair_order, lite_subset, source_of
 from mmad_tasks.core.protocol import Protocol
-from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, plain
+from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, canonical
 from mmad_tasks.core.settings import Settings
 from mmad_tasks.core.template import Context
 from mmad_tasks.dataset import annotations, pins
@@ -97,7 +97,7 @@ class Plan:
         parts = self.prompt(item, identity, earlier)
         prompt = tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
         system = identity.protocol.system if identity.system_turn else None
-        generation, followed = plain(identity.generation), identity.protocol.history
+        generation, followed = canonical(identity.generation), identity.protocol.history
         # A prompt of one's own may hide the question or its options, which a function still gets.
         apart = identity.protocol.prompt and item.place
         return Request(identity.task, item, prompt, generation, system or "", followed, apart=apart)

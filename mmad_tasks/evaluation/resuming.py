@@ -1,19 +1,18 @@
 """Which saved replies an evaluation may use again."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from mmad_tasks.core.image_keys import stable_rank
 from mmad_tasks.core.kind import Record
 from mmad_tasks.core.request import Request, Response, is_sampled
 from mmad_tasks.errors import log
-from mmad_tasks.evaluation import same_model
+from mmad_tasks.evaluation import format_1_replies, same_model
 from mmad_tasks.evaluation.asker import Responses
 from mmad_tasks.evaluation.asking import Asking, nothing_succeeded
 from mmad_tasks.evaluation.job import Job
 from mmad_tasks.evaluation.saved_replies import Saved, SavedFile, SavedReplies, Storage, now
-from mmad_tasks.runs import format_1
 from mmad_tasks.runs.run import Reused
 
 _MOST_SCORED = 2000
@@ -82,7 +81,9 @@ def _found(
         files, cached = saved.unfinished(requests), saved.cached(requests)
         newest_first = ChainMap(*(file.replies for file in files), cached)
         responses = {request: reply.response for request, reply in newest_first.items()}
-    return [*files, *_format_1(jobs, saved)], cached
+    for job in jobs.values():
+        files += format_1_replies.unfinished(job, saved.path.parent) if saved.path else ()
+    return files, cached
 
 
 class _Check:
@@ -124,25 +125,6 @@ class _Check:
 
     def _record(self, request: Request, response: Response) -> Record:
         return self._jobs[request.task].record(request, response)
-
-
-def _format_1(jobs: Mapping[str, Job], saved: SavedReplies) -> Iterator[SavedFile]:
-    for job in jobs.values() if saved.path else ():
-        assert saved.path
-        by_place = {request.item.place: request for request in job.requests}
-        for path in format_1.saved_replies(saved.path.parent, job.info):
-            lines = list(format_1.saved_lines(path))
-            # Under the same --limit, release 0.1 chose other questions.
-            only_ours = all(job.plan.in_file_order[line[0]].place in by_place for line in lines)
-            reordered = format_1.reordered_questions(job.plan.path)
-            replies = {
-                request: Saved(response, time)
-                for index, response, time in lines
-                if (request := by_place.get(job.plan.in_file_order[index].place))
-                and not (response.cut_off and request.limit_for(response) > request.limit)
-                and not format_1.is_among(request.item, reordered)
-            }
-            yield SavedFile(path, replies, only_ours, vouched=False)
 
 
 def _say_what_is_kept(storage: Storage) -> None:

@@ -13,9 +13,9 @@ from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.processes import holding_signals
 from mmad_tasks.models import ranks
 from mmad_tasks.models.messages import host_messages, images_of
-from mmad_tasks.models.pace import Pace
+from mmad_tasks.models.rounds import RoundSize
 from mmad_tasks.models.seen_size import size_finder
-from mmad_tasks.workarounds import back_ends, usage
+from mmad_tasks.workarounds import back_ends, token_budget
 from mmad_tasks.workarounds.reviewed import notice_if_unreviewed
 
 
@@ -26,7 +26,7 @@ class HostBackEnd(Asker):
         self.takes_system = back_ends.takes_system(lm)
         self.width = back_ends.width(lm)
         self.asks_again = back_ends.allows_many_calls(lm)
-        self._pace = Pace(self.width)
+        self._rounds = RoundSize(self.width)
         self._seen_size = size_finder(getattr(lm, "processor", None))
 
     def check(self, images: int) -> None:
@@ -40,7 +40,7 @@ class HostBackEnd(Asker):
         return self._seen_size(size)
 
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
-        with back_ends.adjusted(self.lm), usage.short_history() as fold_usage:
+        with back_ends.adjusted(self.lm), token_budget.short_history() as fold_usage:
             while True:
                 requests = self._take(queue)
                 with holding_signals():
@@ -50,7 +50,7 @@ class HostBackEnd(Asker):
                     if self.asks_again:
                         responses |= self._with_room_to_reason(responses, pictures)
                     answered = sum(not response.failure for response in responses.values())
-                    self._pace.note(answered, monotonic() - start)
+                    self._rounds.note(answered, monotonic() - start)
                     arrived(responses)
                 fold_usage()
 
@@ -76,11 +76,11 @@ class HostBackEnd(Asker):
 
     def _take(self, queue: Queue) -> list[Request]:
         requests: list[Request] = []
-        while queue and (len(requests) < self._pace.size or not self.asks_again):
+        while queue and (len(requests) < self._rounds.size or not self.asks_again):
             requests += queue.popleft()
-        if self.asks_again and (beyond := requests[self._pace.size :]):
+        if self.asks_again and (beyond := requests[self._rounds.size :]):
             queue.appendleft(beyond)
-            del requests[self._pace.size :]
+            del requests[self._rounds.size :]
         return requests
 
     def _instance(self, request: Request, pictures: PictureCache) -> Instance:

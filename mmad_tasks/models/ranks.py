@@ -19,14 +19,14 @@ from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue, Responses
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.processes import holding_signals
-from mmad_tasks.models.pace import Pace
+from mmad_tasks.models.rounds import RoundSize
 
 T = TypeVar("T")
 
 
 class AcrossRanks(Asker):
     def __init__(self, asker: Asker) -> None:
-        self._asker, self._pace = asker, Pace(asker.width)
+        self._asker, self._rounds = asker, RoundSize(asker.width)
         self.width = asker.width * dist.get_world_size()
         self.interleaves, self.asks_again = asker.interleaves, asker.asks_again
         self.takes_system = asker.takes_system
@@ -72,7 +72,7 @@ class AcrossRanks(Asker):
             if message:
                 raise MMADError(f"The process of rank {rank} failed: {message}")
         answered = sum(not response.failure for response in responses.values()) // len(reports)
-        self._pace.note(answered, max(seconds for _, _, seconds, _ in reports))
+        self._rounds.note(answered, max(seconds for _, _, seconds, _ in reports))
 
     def _deal(self, queue: Queue) -> list[Queue]:
         """The last round is shared out evenly."""
@@ -80,7 +80,7 @@ class AcrossRanks(Asker):
         left = sum(map(len, queue))
         for rank, share in enumerate(shares):
             fair = left / (len(shares) - rank)
-            wanted, dealt = min(fair, self._pace.size) if self.asks_again else fair, 0
+            wanted, dealt = min(fair, self._rounds.size) if self.asks_again else fair, 0
             while queue and dealt < wanted:
                 share.append(queue.popleft())
                 dealt += len(share[-1])

@@ -6,7 +6,7 @@ _MOST = 256  # The pace can drop suddenly, as when long replies begin.
 _WAVES = 4
 
 
-class Pace:
+class RoundSize:
     """Starts with what the back end takes at once, and follows the time that rounds take."""
 
     def __init__(self, width: int) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mmad_tasks.core.identity import Identity
+from mmad_tasks.core.image_keys import is_normal
 from mmad_tasks.core.intervals import Tally
 from mmad_tasks.core.kind import Kind, Result
 from mmad_tasks.core.protocol import Protocol
@@ -20,8 +21,9 @@ from mmad_tasks.dataset.images import fitted
 from mmad_tasks.questions import metrics
 from mmad_tasks.questions.entry import QuestionEntry
 from mmad_tasks.questions.matching import MATCHER_VERSION, Match
-from mmad_tasks.questions.normality import check_normality
+from mmad_tasks.questions.normality import check_normality, shows_normal
 from mmad_tasks.questions.question import (
+    DISCRIMINATION,
     OFFICIAL_QUESTIONS,
     SHORT_NAMES,
     SUBTASKS,
@@ -116,6 +118,11 @@ class Questions(Kind[Question, QuestionRecord]):
             + (f" ({reasons})" if reasons else ""),
         ]
         return Result(scores, {"by_source": by_source, "by_category": by_category}, lines)
+
+    def traits(self, records: Sequence[QuestionRecord]) -> Iterator[dict[str, Any]]:
+        normal = {x.image: shows_normal(x) for x in records if x.subtask == DISCRIMINATION}
+        for x in records:
+            yield {"subtask": x.subtask, "normal": normal.get(x.image, is_normal(x.image))}
 
     def counted(self, records: Sequence[QuestionRecord]) -> dict[str, metrics.Verdict]:
         counted = {}

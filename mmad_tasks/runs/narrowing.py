@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from mmad_tasks.dataset.image_lists import FORM, ImageList, kept, split_name
 from mmad_tasks.errors import MMADError, log
-from mmad_tasks.runs import run_reading
 from mmad_tasks.runs.run import Run, RunInfo
+from mmad_tasks.runs.run_reading import run_at
 
 
 class Narrowed(NamedTuple):
@@ -21,7 +21,7 @@ def read_run(
     path: Path | str, only: Path | str | None = None, exclude: Path | str | None = None
 ) -> Run:
     """The one run at a path, scored afresh as by `mmad score`, with its --only and --exclude."""
-    run = run_reading.read_run(Path(path).expanduser())
+    run = run_at(Path(path).expanduser())
     return narrowed([run], *(Path(x).expanduser() if x else None for x in (only, exclude)))[0]
 
 

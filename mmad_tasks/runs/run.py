@@ -8,12 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from mmad_tasks.core.identity import Identity
-from mmad_tasks.core.image_keys import category_of, is_normal, source_of
+from mmad_tasks.core.image_keys import category_of, source_of
 from mmad_tasks.core.intervals import interval
 from mmad_tasks.core.kind import Kind, Result
 from mmad_tasks.kinds import kind_of
-from mmad_tasks.questions.normality import shows_normal
-from mmad_tasks.questions.question import DISCRIMINATION
 from mmad_tasks.runs.usage import Usage, projected, usage_of
 
 # A larger share of rejected requests points to a fault of the set-up, not of the requests.
@@ -114,17 +112,9 @@ class Run:
         """A DataFrame with a row for each request."""
         import pandas  # It takes a second, which no command should pay.
 
-        asked = (x for x in self.records if getattr(x, "subtask", None) == DISCRIMINATION)
-        normal = {record.image: shows_normal(record) for record in asked}
         return pandas.DataFrame(
-            vars(record)
-            | {
-                "source": source_of(record.image),
-                "category": category_of(record.image),
-                "subtask": getattr(record, "subtask", None),
-                "normal": normal.get(record.image, is_normal(record.image)),
-            }
-            for record in self.records
+            vars(x) | {"source": source_of(x.image), "category": category_of(x.image)} | traits
+            for x, traits in zip(self.records, self.kind.traits(self.records), strict=True)
         )
 
 

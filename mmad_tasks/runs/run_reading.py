@@ -33,7 +33,7 @@ def run_files_at(*paths: Path) -> list[Path]:
     return list(unique_everseen(files, os.path.realpath))
 
 
-def read_run(path: Path, box_format: str | None = None) -> Run:
+def run_at(path: Path, box_format: str | None = None) -> Run:
     """The one run at a path, scored afresh. `box_format` replaces that of a box run of ours."""
     files = _files_at(path)
     if len(files) > 1:

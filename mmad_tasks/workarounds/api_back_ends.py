@@ -51,8 +51,8 @@ def allow_automatic_batch_size() -> None:
 
     def without_auto(cls: type, arg_string: str, additional_config: Any = None) -> Any:
         config = dict(additional_config or {})
-        is_ours = any(base.__module__ in _MODULES for base in cls.__mro__)
-        if is_ours and str(config.get("batch_size")).startswith("auto"):
+        has_no_batches = any(base.__module__ in _MODULES for base in cls.__mro__)
+        if has_no_batches and str(config.get("batch_size")).startswith("auto"):
             del config["batch_size"]
         return create(cls, arg_string, config)
 

@@ -18,7 +18,7 @@ from mmad_tasks.core.reply_text import is_failure
 from mmad_tasks.core.request import Generation, Request, Response
 from mmad_tasks.core.responses import failure, storable
 from mmad_tasks.errors import MMADError
-from mmad_tasks.workarounds import usage
+from mmad_tasks.workarounds import token_budget
 
 NO_TEXT = "[LMMS_EVAL_REQUEST_FAILED] The back end returned no text."
 
@@ -132,8 +132,8 @@ def adjusted(lm: Any) -> Iterator[None]:
 
 def ask(lm: Any, instances: list[Any], requests: list[Request]) -> list[Response]:
     """One call of the back end. `instances` are the requests in the host's form."""
-    if usage.is_over_budget():
-        return [failure(usage.OVER_BUDGET)] * len(requests)
+    if token_budget.is_over_budget():
+        return [failure(token_budget.OVER_BUDGET)] * len(requests)
     name = backend_name(lm)
     settings = [generation_in_effect(lm, request.generation) for request in requests]
     # Back ends look a request's document up, only to hand it to the request's own functions.

@@ -15,7 +15,7 @@ def is_over_budget() -> bool:
     return usage_metrics.is_budget_exceeded()
 
 
-def log(model: str, task: str, response: Response) -> None:
+def charge(model: str, task: str, response: Response) -> None:
     usage_metrics.log_usage(model, task, **{name: getattr(response, name) or 0 for name in _COUNTS})
 
 

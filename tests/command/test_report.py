@@ -28,7 +28,7 @@ from mmad_tasks.errors import MMADError, log
 from mmad_tasks.evaluation.plan import Plan
 from mmad_tasks.kinds import kind_of
 from mmad_tasks.runs.run import Run
-from mmad_tasks.runs.run_reading import read_run
+from mmad_tasks.runs.run_reading import run_at
 
 
 @pytest.fixture(autouse=True)
@@ -172,7 +172,7 @@ def test_baselines_are_scored_on_the_runs_own_questions(report, circular, chance
 
 def test_a_file_without_options_gets_no_baselines(report, tmp_path):
     answers = [a | {"question": {"text": str(a)[-99:]}} for a in official_answers(question_run())]
-    page = report(read_run(write_answers(answers, tmp_path)))
+    page = report(run_at(write_answers(answers, tmp_path)))
     assert "does not hold the options" in text(page)
     assert not page.find_class("baselines")
 
@@ -228,9 +228,9 @@ class TestPublishedResults:
 
     def test_an_official_file_is_ranked_only_if_its_name_gives_the_shots(self, report, tmp_path):
         answers = official_answers(question_run())
-        named = report(read_run(write_answers(answers, tmp_path)))
+        named = report(run_at(write_answers(answers, tmp_path)))
         assert "defaults are assumed" in text(named)
-        unnamed = report(read_run(write_answers(answers, tmp_path, "mine.json")))
+        unnamed = report(run_at(write_answers(answers, tmp_path, "mine.json")))
         assert not unnamed.find_class("ranking")
 
 

@@ -28,7 +28,7 @@ from mmad_tasks.core.identity import Model
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.dataset import pins
 from mmad_tasks.runs.run import Run
-from mmad_tasks.runs.run_reading import read_run
+from mmad_tasks.runs.run_reading import run_at
 
 COLUMNS = (
     ",Anomaly Detection,Defect Classification,Defect Localization,Defect Description,"
@@ -107,7 +107,7 @@ def test_exports_score_the_same_by_the_official_rules_and_by_ours(submit, out, c
         assert list(map(float, values)) == pytest.approx(expected[source])
     assert site_cells(files)[2:10] == [f"{x:.2f}" for x in expected["Average"][:8]]
     assert expected["Average"][7] == pytest.approx(accuracy)
-    assert read_run(out / ANSWERS).metrics["accuracy"] == pytest.approx(accuracy)
+    assert run_at(out / ANSWERS).metrics["accuracy"] == pytest.approx(accuracy)
 
 
 def test_answers_are_in_the_stored_order_and_unanswered_ones_are_marked(submit):
@@ -185,7 +185,7 @@ def test_the_hubs_earlier_release_is_on_the_main_track(submit, small_benchmark):
 
 def test_an_official_file_gets_blanks_for_what_it_cannot_show(submit, tmp_path, small_benchmark):
     path = write_answers(official_answers(question_run()), tmp_path)
-    files = submit(read_run(path), source=path)
+    files = submit(run_at(path), source=path)
     assert site_cells(files)[10:12] == ["reported", "undisclosed"]
     assert "Exact prompt: **FILL IN**" in files["request.md"]
     assert "industrial inspector" not in files["request.md"]
@@ -216,7 +216,7 @@ def test_box_exports_score_the_same_when_painted_and_when_read_back(submit, out,
     assert "row.md" not in files and "multiple choice" not in files["model-index.yaml"]
 
     monkeypatch.setenv("MMAD_DATA", str(write_manifest(run, out.parent / "root").parent))
-    again = read_run(out / "predictions.jsonl")
+    again = run_at(out / "predictions.jsonl")
     assert again.metrics["mask_iou"] == pytest.approx(summary["miou"])
 
 

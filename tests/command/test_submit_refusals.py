@@ -5,7 +5,7 @@ from mmad_tasks.command.submit import bundle, write_bundle
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.errors import MMADError
 from mmad_tasks.runs.run import Run
-from mmad_tasks.runs.run_reading import read_run
+from mmad_tasks.runs.run_reading import run_at
 
 CIRCULAR = question_run(1, protocol=Protocol(circular=True))
 
@@ -41,7 +41,7 @@ def test_the_same_command_can_be_repeated_but_no_input_or_edit_is_lost(tmp_path)
 
     answers = tmp_path / "answers_1_shot_Model-7B.json"
     with pytest.raises(MMADError, match="is the run itself"):
-        submit(read_run(answers), tmp_path, answers)
+        submit(run_at(answers), tmp_path, answers)
     files["request.md"] += b"My declarations."
     (tmp_path / "request.md").write_bytes(files["request.md"])
     with pytest.raises(MMADError, match=r"request\.md .* was edited"):

@@ -15,7 +15,7 @@ from made_runs import (
 )
 
 from mmad_tasks.errors import MMADError
-from mmad_tasks.runs.run_reading import read_run
+from mmad_tasks.runs.run_reading import run_at
 
 RUN, BOXES = question_run(4), box_run(4)
 
@@ -32,7 +32,7 @@ def answer(given, text="Question: Which? \nA. A dent.\nB. Rust.\nC. A hole.\n", 
 
 def test_answers_give_the_questions_model_and_shots(tmp_path):
     name = "answers_2_shot_Qwen2.5-VL_7B.json"
-    run = read_run(write_answers(official_answers(RUN), tmp_path, name))
+    run = run_at(write_answers(official_answers(RUN), tmp_path, name))
     fields = ("image", "number", "question_type", "text", "options", "answer", "letter", "correct")
     for read, made in zip(run.records, RUN.records, strict=True):
         assert [getattr(read, name) for name in fields] == [getattr(made, name) for name in fields]
@@ -42,7 +42,7 @@ def test_answers_give_the_questions_model_and_shots(tmp_path):
 
 def test_options_come_from_their_field_or_are_unknown(tmp_path):
     entries = [answer("B", "Which?", options={"A": "Yes.", "B": "No."}), answer("D", "And?")]
-    listed, unknown = read_run(write_answers(entries, tmp_path, "mine.json")).records
+    listed, unknown = run_at(write_answers(entries, tmp_path, "mine.json")).records
     assert listed.image == "VisA/pcb/test/bad/0.JPG"
     assert (listed.options["B"], listed.correct) == ("No.", True)
     assert (unknown.letter, unknown.correct) == ("D", False)
@@ -59,18 +59,18 @@ def test_options_come_from_their_field_or_are_unknown(tmp_path):
     ],
 )
 def test_only_an_offered_option_is_an_answer(tmp_path, given, letter):
-    (record,) = read_run(write_answers([answer(given)], tmp_path)).records
+    (record,) = run_at(write_answers([answer(given)], tmp_path)).records
     assert (record.letter, record.correct) == (letter, letter == "B")
 
 
 def test_a_letter_that_submit_put_in_for_no_answer_is_none(tmp_path):
     path = write_answers([answer("A") | {"no_answer": "refusal"}], tmp_path)
-    assert read_run(path).records[0].letter is None
+    assert run_at(path).records[0].letter is None
 
 
 @pytest.mark.parametrize("given", ["D", "asdf qwer", "it is rusty"])
 def test_what_names_no_option_is_invalid(tmp_path, given):
-    assert read_run(write_answers([answer(given)], tmp_path)).records[0].rule == "invalid"
+    assert run_at(write_answers([answer(given)], tmp_path)).records[0].rule == "invalid"
 
 
 @pytest.mark.parametrize(
@@ -90,10 +90,10 @@ def test_what_names_no_option_is_invalid(tmp_path, given):
 )
 def test_what_other_runners_write_scores_the_same(tmp_path, change):
     entries = official_answers(question_run(8, reply=lambda question: "A"))
-    expected = read_run(write_answers(entries, tmp_path)).metrics["accuracy"]
+    expected = run_at(write_answers(entries, tmp_path)).metrics["accuracy"]
     for entry in entries:
         change(entry)
-    assert 0 < read_run(write_answers(entries, tmp_path)).metrics["accuracy"] == expected < 100
+    assert 0 < run_at(write_answers(entries, tmp_path)).metrics["accuracy"] == expected < 100
 
 
 @pytest.mark.parametrize(
@@ -110,11 +110,11 @@ def test_what_other_runners_write_scores_the_same(tmp_path, change):
 def test_a_file_of_another_kind_is_named_for_what_it_is(tmp_path, text, what):
     (tmp_path / "file").write_text(text)
     with pytest.raises(MMADError, match=what):
-        read_run(tmp_path / "file")
+        run_at(tmp_path / "file")
 
 
 def test_an_image_may_ask_a_question_twice(tmp_path):
-    records = read_run(write_answers([answer("A"), answer("B")], tmp_path)).records
+    records = run_at(write_answers([answer("A"), answer("B")], tmp_path)).records
     assert [(record.number, record.correct) for record in records] == [(0, False), (1, True)]
 
 
@@ -133,7 +133,7 @@ def test_a_bad_answer_is_refused_with_line_and_cause(tmp_path, entry, cause):
     lines = path.read_text().splitlines()
     line = len(lines) - lines[::-1].index("    {")
     with pytest.raises(MMADError, match=f"line {line}, entry 21: {cause}"):
-        read_run(path)
+        run_at(path)
 
 
 @pytest.fixture
@@ -149,18 +149,18 @@ def test_predictions_are_scored_on_the_whole_manifest(tmp_path, manifest):
         {"image_path": first.replace("/", "\\"), "pred_boxes": [[500, 450, 200.4, 300]]},
         {"image_path": second, "pred_boxes": [], "original_size": [1008, 1008], "raw": "[1,2,3,4]"},
     ]
-    run = read_run(write_lines(tmp_path / "p.jsonl", rows))
+    run = run_at(write_lines(tmp_path / "p.jsonl", rows))
     assert [record.iou for record in run.records] == [0.5, 0, 0, 0]
     assert run.info.data_sha256 == hashlib.sha256(manifest.read_bytes()).hexdigest()
     assert run.info.signature.endswith("missing:2")
     with pytest.raises(MMADError, match="--box-format"):
-        read_run(tmp_path / "p.jsonl", "1000")
+        run_at(tmp_path / "p.jsonl", "1000")
 
 
 @pytest.mark.parametrize(("template", "shots"), [(None, 0), ("VisA/pcb/train/good/0.JPG", 1)])
 def test_template_path_tells_the_shots(tmp_path, manifest, template, shots):
     rows = [row | {"template_path": template} for row in official_predictions(BOXES)]
-    assert read_run(write_lines(tmp_path / "p.jsonl", rows)).info.protocol.shots == shots
+    assert run_at(write_lines(tmp_path / "p.jsonl", rows)).info.protocol.shots == shots
 
 
 @pytest.mark.parametrize(
@@ -181,4 +181,4 @@ def test_a_bad_prediction_is_refused_with_line_and_cause(tmp_path, manifest, cha
     rows = official_predictions(BOXES)
     rows[2] |= change
     with pytest.raises(MMADError, match=rf"p\.jsonl, line 3: {cause}"):
-        read_run(write_lines(tmp_path / "p.jsonl", rows))
+        run_at(write_lines(tmp_path / "p.jsonl", rows))

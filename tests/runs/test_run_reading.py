@@ -10,7 +10,7 @@ from made_runs import box_run, question_run, write_lines, write_records, write_s
 from mmad_tasks.core.identity import Model
 from mmad_tasks.errors import MMADError, log
 from mmad_tasks.runs import run_reading
-from mmad_tasks.runs.run_reading import read_run, run_files_at
+from mmad_tasks.runs.run_reading import run_at, run_files_at
 
 RUN = question_run(12)
 LATER = "2027-03-01T00:00:00+00:00"
@@ -33,7 +33,7 @@ def rewrite(path, change):
 
 def error_of(path, **options):
     with pytest.raises(MMADError) as caught:
-        read_run(path, **options)
+        run_at(path, **options)
     return str(caught.value)
 
 
@@ -41,7 +41,7 @@ def error_of(path, **options):
 @pytest.mark.parametrize("run", [RUN, box_run(6)], ids=["questions", "boxes"])
 def test_a_file_or_any_folder_above_it_gives_the_run(tmp_path, write, run):
     path = write(run, tmp_path / "deep" / "model")
-    assert read_run(path) == read_run(path.parent) == read_run(tmp_path) == run
+    assert run_at(path) == run_at(path.parent) == run_at(tmp_path) == run
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -52,7 +52,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     rows = [row | {"image": row["image"].replace("/", "\\")} for row in rows]
     lines = [json.dumps(row, ensure_ascii=False) for row in [header, *rows]]
     path.write_bytes("\r\n".join([*lines, "", ""]).encode(encoding))
-    assert read_run(path) == run
+    assert run_at(path) == run
 
 
 @either_file
@@ -62,12 +62,12 @@ def test_stored_verdicts_and_versions_are_replaced(tmp_path, write):
         info=replace(RUN.info, readers={"matcher": 0}),
         records=[replace(record, letter="D", correct=True) for record in RUN.records],
     )
-    assert read_run(write(stale, tmp_path)) == RUN
+    assert run_at(write(stale, tmp_path)) == RUN
 
 
 def test_another_box_format_rescales_the_replies(tmp_path):
     run = box_run(1, reply=lambda _: "[0, 0, 500, 250]")
-    read = read_run(write_records(run, tmp_path), "1000")
+    read = run_at(write_records(run, tmp_path), "1000")
     assert read.records[0].boxes == ((0, 0, 504, 252),)
     assert "|format:1000|" in read.info.signature
     assert "--box-format" in error_of(write_records(RUN, tmp_path), box_format="1000")
@@ -75,7 +75,7 @@ def test_another_box_format_rescales_the_replies(tmp_path):
 
 def test_a_samples_log_may_be_in_any_order(tmp_path):
     path = rewrite(write_samples(RUN, tmp_path), lambda rows: rows[::-1])
-    assert read_run(path).records == RUN.records[::-1]
+    assert run_at(path).records == RUN.records[::-1]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_samples_log_may_be_in_any_order(tmp_path):
 )
 def test_different_runs_are_never_mixed(tmp_path, other, shown):
     files = write_records(RUN, tmp_path, "1"), write_samples(other, tmp_path, "2")
-    assert list(map(read_run, run_files_at(tmp_path))) == [RUN, other]
+    assert list(map(run_at, run_files_at(tmp_path))) == [RUN, other]
     assert all(str(part) in error_of(tmp_path) for part in [*files, shown])
 
 
@@ -99,7 +99,7 @@ def test_the_newest_repeat_is_taken_by_its_stored_date_and_named(tmp_path, notic
     path = write_samples(newest, tmp_path, "1")
     write_records(RUN, tmp_path, "2")
     write_samples(RUN, tmp_path, "2")
-    assert read_run(tmp_path) == newest
+    assert run_at(tmp_path) == newest
     assert f"newest of 2 repeats of a run: {path}" in notices.text
 
 
@@ -115,7 +115,7 @@ def test_other_files_in_a_folder_are_passed_over(tmp_path, notices):
     write_samples(RUN, tmp_path)
     write_lines(tmp_path / "1_samples_mmmu.jsonl", [{"doc_id": 0, "filtered_resps": "A"}])
     path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7\xff")
-    assert read_run(tmp_path) == RUN
+    assert run_at(tmp_path) == RUN
     assert not notices.text
 
 
@@ -124,7 +124,7 @@ def test_a_results_file_stands_for_the_records_of_its_time_stamp(tmp_path):
     write_records(question_run(12, luck=1, date=LATER), tmp_path, "12")
     assert "only totals" in error_of(results)
     write_records(RUN, tmp_path, "1")
-    assert read_run(results) == RUN
+    assert run_at(results) == RUN
 
 
 def test_an_unfinished_run_is_named_and_never_scored(tmp_path, notices):
@@ -132,14 +132,14 @@ def test_an_unfinished_run_is_named_and_never_scored(tmp_path, notices):
     assert "only an unfinished run" in error_of(tmp_path)
     assert "command again" in error_of(saved)
     write_records(RUN, tmp_path)
-    assert read_run(tmp_path) == RUN
+    assert run_at(tmp_path) == RUN
     assert str(saved) in notices.text
 
 
 @either_file
 def test_a_file_cut_between_lines_is_scored_with_a_notice(tmp_path, write, notices):
     path = rewrite(write(RUN, tmp_path), lambda rows: rows[:-7])
-    assert read_run(path).records == RUN.records[:-7]
+    assert run_at(path).records == RUN.records[:-7]
     assert "only 53 of its run's 60" in notices.text
 
 

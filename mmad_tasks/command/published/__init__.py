@@ -12,7 +12,7 @@ _HUMANS = "human"
 
 
 @dataclass(frozen=True)
-class Result:
+class Row:
     name: str
     scores: dict[str, float]  # The headline first.
     source: str
@@ -28,14 +28,14 @@ class Group:
     name: str  # In the file's column `group`.
     title: str
 
-    def results(self) -> list[Result]:
+    def results(self) -> list[Row]:
         table = files(__package__).joinpath(self.file).read_text(encoding="utf-8")
         results = []
         for cells in csv.DictReader(table.splitlines()):
             group, name, source, note = map(cells.pop, ("group", "model", "source", "note"))
             if group in (self.name, _HUMANS):
                 scores = {metric: float(value) for metric, value in cells.items()}
-                results.append(Result(name, scores, source, note, human=group == _HUMANS))
+                results.append(Row(name, scores, source, note, human=group == _HUMANS))
         return results
 
 

@@ -16,20 +16,13 @@ class Part:
     figures: Callable[[Run], object]  # For its template.
     replies: Callable[[Run], list[list[Any]]]  # The records of each unit in `run.counted`.
     facets: Callable[[Any], tuple[str, str, str]]  # A record's subtask, outcome and rule.
-    outlines: Callable[
-        [Any], tuple[tuple[str, str], ...]
-    ]  # To draw on its query: styles and paths.
+    # To draw on its query: styles and paths.
+    outlines: Callable[[Any], tuple[tuple[str, str], ...]] = lambda _: ()
 
 
 PARTS = {
     "questions": Part(
-        "Multiple choice",
-        100,
-        1,
-        questions.figures,
-        questions.replies,
-        questions.facets,
-        lambda _: (),
+        "Multiple choice", 100, 1, questions.figures, questions.replies, questions.facets
     ),
     "boxes": Part(
         "Boxes", 1, boxes.FOUND_FROM, boxes.figures, boxes.replies, boxes.facets, boxes.outlines

@@ -54,9 +54,8 @@ class Pictures:
             if marks:
                 return ExpertMaps(source.maps).mark(image, key, marks)
             size = images.fitted(image.size, max_pixels)
-            image.draft(
-                None, size
-            )  # A large JPEG decodes several times quicker at a smaller scale.
+            # A large JPEG decodes several times quicker at a smaller scale.
+            image.draft(None, size)
             return images.as_rgb(image, size)
 
     def webp(self, source: Source, max_pixels: int, max_bytes: float = math.inf) -> bytes:

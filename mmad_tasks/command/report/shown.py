@@ -137,9 +137,9 @@ class Pair:
         return sorted(Counter(case.facets.outcome for case in self.cases.values()).items())
 
 
-def rankings(runs: Sequence[Shown]) -> dict[published.Group, list[Shown | published.Result]]:
+def rankings(runs: Sequence[Shown]) -> dict[published.Group, list[Shown | published.Row]]:
     """The runs among the published results that they can be compared with, the best first."""
-    ranked: dict[published.Group, list[Shown | published.Result]] = {}
+    ranked: dict[published.Group, list[Shown | published.Row]] = {}
     for shown in runs:
         if group := shown.comparable[0]:
             rows = ranked.setdefault(group, [*group.results()])

@@ -30,12 +30,13 @@ def write_bundle(
     files = _files(submission, contents)
     _save(files, folder, source)
     failed = run.failures.total() if run.info.is_live else 0
+    warning = f"{failed:,} requests failed and count as wrong. Run again to ask only those."
     lines = [
         f"Wrote to {folder}:",
         *(f"  {file_name}" for file_name in files),
         contents.verdict,
         *(f"  {reason}" for reason in submission.standing.reasons),
-        *[f"{failed:,} requests failed and count as wrong. Run again to ask only those."][:failed],
+        *([warning] if failed else []),
         f"Nothing was sent. Complete each FILL IN of {_REQUEST}, and post it with the files that "
         "it lists on https://github.com/jam-cc/MMAD.",
     ]

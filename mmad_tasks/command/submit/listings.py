@@ -1,25 +1,18 @@
 """How a result is listed: its row on the leaderboard, and its block in a model card."""
 
 import math
-import re
 
 import yaml
 
+from mmad_tasks.command.markdown import markdown_text
 from mmad_tasks.command.submit.submission import Contents, Submission
-from mmad_tasks.core.terminal import number, printable
+from mmad_tasks.core.terminal import number
 from mmad_tasks.dataset import pins
 from mmad_tasks.questions.question import DISCRIMINATION, SUBTASKS
 from mmad_tasks.runs.leaderboard import MAIN
 
 _ABSENT = "—"
 _EVIDENCE = "[Source](FILL-IN-LINK)"
-# An underscore inside a word is plain text, and common in names.
-_MARKUP = re.compile(r"[\\`*~$&<>\[\]|]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def markdown_text(text: object) -> str:
-    """One line that shows as it is. Entities, since the site splits a cell even at `\\|`."""
-    return _MARKUP.sub(lambda mark: f"&#{ord(mark[0])};", printable(str(text)))
 
 
 def table_row(submission: Submission) -> str:

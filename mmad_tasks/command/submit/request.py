@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from mmad_tasks.command.submit.listings import markdown_text
+from mmad_tasks.command.markdown import markdown_text
 from mmad_tasks.command.submit.reproduce import reproduce_script
 from mmad_tasks.command.submit.submission import Contents, Submission
 from mmad_tasks.core.identity import Model

@@ -57,9 +57,8 @@ def make_submission(run: Run, trained_on: str, name: str | None, scale: str | No
     model = Model(**secrets.redact(vars(info.model)))
     generation, given = secrets.redact([info.generation, info.given_generation])
     info = replace(info, model=model, generation=generation, given_generation=given)
-    without_owner = re.sub(
-        r"^[\w./-]+/(?=[\w.-]+$)", "", model.short_name
-    )  # As the runners name it.
+    # As the runners name it.
+    without_owner = re.sub(r"^[\w./-]+/(?=[\w.-]+$)", "", model.short_name)
     return Submission(
         run=Run(info, run.records),
         name=_one_line(name or "") or _one_line(without_owner) or "Unnamed model",

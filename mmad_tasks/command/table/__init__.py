@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from more_itertools import map_reduce
 
 from mmad_tasks.command.naming import run_names
-from mmad_tasks.command.table.formats import FORMATS
+from mmad_tasks.command.table.formats import WRITERS
 from mmad_tasks.command.table.layout import lay_out
 from mmad_tasks.command.table.scores import Scores, scores_of
 from mmad_tasks.errors import MMADError, log
@@ -23,6 +23,6 @@ def tables(runs: Sequence[Scores], by: str, form: str, published: bool) -> str:
     named = zip(run_names([run.info for run in scored]), scored, strict=True)
     by_kind = map_reduce(named, lambda pair: pair[1].kind.name)
     return "\n\n".join(
-        FORMATS[form](lay_out(dict(pairs), by, published and by == "subtask"))
+        WRITERS[form](lay_out(dict(pairs), by, published and by == "subtask"))
         for pairs in by_kind.values()
     )

@@ -12,7 +12,7 @@ from string import ascii_letters, ascii_lowercase
 
 from tabulate import tabulate
 
-from mmad_tasks.command.submit.listings import markdown_text
+from mmad_tasks.command.markdown import markdown_text
 from mmad_tasks.command.table.layout import Line, Table
 from mmad_tasks.core.terminal import number, printable, text_table
 
@@ -95,7 +95,7 @@ def as_csv(table: Table) -> str:
     return content.getvalue().removesuffix("\n")
 
 
-FORMATS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
+WRITERS = {"text": as_text, "markdown": as_markdown, "csv": as_csv, "latex": as_latex}
 
 
 def _cells(

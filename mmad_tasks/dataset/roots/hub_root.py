@@ -29,7 +29,7 @@ from mmad_tasks.dataset.roots.local_root import (
     NOT_FOUND,
     Root,
     Unusable,
-    check_file,
+    check_readable,
     find_member,
     unusable_files_error,
     zip_name,
@@ -210,7 +210,7 @@ def _downloads_for(keys: Iterable[str]) -> _Downloads:
 
 def _verify(name: str, path: Path) -> None:
     if name.endswith(".json"):
-        check_file(path)
+        check_readable(path)
     else:
         log.info("Checking the SHA-256 of %s.", name)
     if expected := pins.PINS[name].sha256:

@@ -48,7 +48,7 @@ class Root:
         """The path of one of the three JSON files."""
         path = self.folder / name
         try:
-            check_file(path)
+            check_readable(path)
         except Unusable as reason:
             fix = BOXES_FIX if name == pins.BOXES else f"Take it from the dataset {pins.HUB_REPO}"
             raise MMADError(
@@ -109,7 +109,7 @@ class Root:
         reasons = []
         for place in _places(key):
             try:
-                check_file(self.folder / place)
+                check_readable(self.folder / place)
                 return self.folder / place, None
             except Unusable as reason:
                 reasons.append(str(reason))
@@ -205,7 +205,7 @@ def _check_size(size: int) -> None:
         raise Unusable(f"over the limit of {MAX_FILE_BYTES // 10**6} MB")
 
 
-def check_file(path: Path) -> None:
+def check_readable(path: Path) -> None:
     if not os.path.isfile(path):
         raise Unusable(NOT_FOUND)
     if not os.access(path, os.R_OK):

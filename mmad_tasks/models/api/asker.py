@@ -14,7 +14,7 @@ from mmad_tasks.evaluation.processes import holding_signals
 from mmad_tasks.models.api.caching import Call, Order, Prefix
 from mmad_tasks.models.api.content import Images
 from mmad_tasks.models.api.server import Server
-from mmad_tasks.workarounds import usage
+from mmad_tasks.workarounds import token_budget
 from mmad_tasks.workarounds.api_back_ends import Endpoint
 
 _STREAK = 16  # After so many failures in a row, a request that has succeeded is asked again.
@@ -40,7 +40,7 @@ class ApiAsker(Asker):
     def ask(self, queue: Queue, pictures: PictureCache, arrived: Arrived) -> None:
         order = Order(queue, Images(pictures), self._warm, self.interleaves, self.width)
         window = _Window(self._server)
-        with holding_signals() as signals, usage.short_history() as fold:
+        with holding_signals() as signals, token_budget.short_history() as fold:
             try:
                 while True:
                     if signals:
@@ -72,7 +72,7 @@ class ApiAsker(Asker):
             order.ended(call, answered=not response.failure)
             if not response.failure:
                 self._answered, self._failures = call, 0
-                usage.log(self._model, call.request.task, response)
+                token_budget.charge(self._model, call.request.task, response)
             self._failures += _is_the_servers_fault(response)
         if window.control and (control := ended.pop(window.control, None)):
             window.control, self._failures = None, 0
@@ -85,7 +85,7 @@ class ApiAsker(Asker):
 
 
 def _is_the_servers_fault(response: Response) -> bool:
-    return response.failure == "failed" and response.reply != usage.OVER_BUDGET
+    return response.failure == "failed" and response.reply != token_budget.OVER_BUDGET
 
 
 class _Window:
@@ -101,8 +101,8 @@ class _Window:
 
     def start(self, call: Call) -> None:
         self.calls.add(call)
-        if usage.is_over_budget():
-            self._ended.put((call, failure(usage.OVER_BUDGET)))
+        if token_budget.is_over_budget():
+            self._ended.put((call, failure(token_budget.OVER_BUDGET)))
         else:
             threading.Thread(target=self._work, args=(call,), daemon=True).start()
 
