@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock, patch
 
@@ -120,6 +121,13 @@ def test_a_back_end_that_takes_no_revision_gets_that_commits_folder(hub_cache, t
     script = reproduce_script(RunInfo(task="mmad", protocol=Protocol(), model=model))
     argv, _ = handed_over(script, tmp_path, HF_HUB_CACHE=str(hub_cache.parent), HF_HUB_OFFLINE="1")
     assert argv[4] == f"max_pixels=9,pretrained={Path(hub_cache, 'snapshots', OLD)}"
+
+
+def test_a_probed_format_does_not_change_the_hint():
+    probed = {"box_format": "unit", "box_format_from": "probe", "model": Model(name="m")}
+    info = RunInfo(task="mmad_bbox", protocol=Protocol(asks="boxes"), **probed)
+    assert "MMAD_BOX_FORMAT=unit" in reproduce_script(info)
+    assert "MMAD_BOX_FORMAT=auto" in reproduce_script(replace(info, box_hint="Use a grid."))
 
 
 def test_a_temperature_that_release_0_1_recorded_as_dropped_is_given_again():

@@ -39,12 +39,13 @@ def reproduce_script(info: RunInfo) -> str:
 
 
 def _variables(info: RunInfo) -> dict[str, str]:
-    model = info.model
+    model, is_probed = info.model, info.box_format_from == "probe"
     given = model.arguments.keys() & {"base_url", "azure_openai"}
     variables = info.settings | {
         "MMAD_ONLY": SPLIT if info.split else "",
         "MMAD_EXCLUDE": "",
-        "MMAD_BOX_FORMAT": info.box_format or "",
+        # A format that is set chooses the prompt's hint, which one that was probed does not.
+        "MMAD_BOX_FORMAT": "auto" if is_probed and info.box_hint else info.box_format or "",
         "LMMS_IMAGE_ENCODE_FORMAT": info.encoding or "",
         "LMMS_IMAGE_JPEG_QUALITY": info.encoding_quality,
         "OPENAI_API_BASE": model.server if "openai" in model.backend and not given else "",
