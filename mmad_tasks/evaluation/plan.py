@@ -70,7 +70,7 @@ class Plan:
         `system` takes the place of the protocol's system message.
         """
         items = self.selected(given.get("limit"), given.get("offset", 0))
-        keys = self.require(items)
+        keys, is_part = self.require(items), len(items) < len(self.items)
         settings = {name: getattr(self.settings, name) for name in self.kind.settings}
         if self.protocol.size:
             del settings["max_pixels"]
@@ -82,6 +82,7 @@ class Plan:
             images=digest([(key, self.root.size(key)) for key in sorted(keys)]),
             sources=self.sources,
             split=split_name(self._places) if any(self.lists) else None,
+            split_images=tuple(self._places) if any(self.lists) and is_part else (),
             readers=self.kind.readers,
             settings=self._variables(settings),
             **settings,

@@ -37,7 +37,8 @@ def narrow(run: Run, only: Path | None, exclude: Path | None) -> Narrowed:
     lists = [ImageList(path, keys) if path else None for path in (only, exclude)]
     chosen = kept(keys, *lists)
     records = [record for record in run.records if record.image in chosen]
-    left = Run(replace(run.info, split=split_name(chosen)), records) if records else None
+    info = replace(run.info, split=split_name(chosen), split_images=())
+    left = Run(info, records) if records else None
     return Narrowed(run.info, left, list(filter(None, lists)))
 
 

@@ -35,6 +35,8 @@ class RunInfo(Identity):
     # The generation settings that the user gave, and the host's flags that may bear on a reply.
     given_generation: dict[str, Any] | None = None
     flags: dict[str, str] = field(default_factory=dict)
+    # All the images of its split, if the limit or the offset left some unasked.
+    split_images: tuple[str, ...] = ()
     date: str = ""  # When it ended, in ISO 8601 and UTC.
     versions: dict[str, str] = field(default_factory=dict)
     reused: Reused | None = None

@@ -64,6 +64,7 @@ def repeat(folder, monkeypatch):
     ("task", "variables", "options"),
     [
         ("mmad", {"MMAD_SEED": "3"}, {"gen_kwargs": "temperature=1", "limit": 0.3, "offset": 5}),
+        ("mmad", {"MMAD_EXCLUDE": "train.txt"}, {"limit": 13, "offset": 2}),
         ("mmad_cot", {"MMAD_SOURCES": "VisA"}, {"system_instruction": "Don't $guess."}),
         ("mine", {"MMAD_MAX_PIXELS": "1024"}, {"gen_kwargs": "max_new_tokens=99", "limit": 4}),
         ("mmad_bbox", {"MMAD_BOX_SIZE": "640", "MMAD_BOX_FORMAT": "1000_yx"}, {}),
@@ -75,6 +76,8 @@ def test_it_sends_the_same_requests(task, variables, options, server, tmp_path, 
         "protocol: {shots: 2, size: [32, 24]}\ngeneration_kwargs: {until: [END, 'a, b']}\n"
         "reasoning_tags: [[<scratch>, </scratch>]]\n"
     )
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train.txt").write_text("VisA/*")
     for name, value in (variables | {"OPENAI_API_BASE": server.url}).items():
         monkeypatch.setenv(name, value)
     out = tmp_path / "out"

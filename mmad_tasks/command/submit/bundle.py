@@ -44,7 +44,8 @@ def write_bundle(
 
 
 def _files(submission: Submission, contents: Contents) -> dict[str, str]:
-    images = "".join(sorted({f"{record.image}\n" for record in submission.run.records}))
+    keys = submission.run.info.split_images or {record.image for record in submission.run.records}
+    images = "".join(f"{key}\n" for key in sorted(keys))
     return {
         **({_ROW: f"{contents.row}\n"} if contents.row else {}),
         _REQUEST: request_text(submission, contents),

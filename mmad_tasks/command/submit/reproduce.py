@@ -30,7 +30,8 @@ def reproduce_script(info: RunInfo) -> str:
         *_model_flags(info.model, steps),
         *_task_flags(info, steps),
         *_flags(info.flags | {"--limit": info.limit}),
-        *_flags({"--offset": 0 if info.split else info.offset}),  # The list has what was asked.
+        # A list that narrowed a stored run has only images from after the offset.
+        *_flags({"--offset": 0 if info.split and not info.split_images else info.offset}),
         "--output_path results",
         *([] if info.interleaved else ["--force_simple"]),
     ]
