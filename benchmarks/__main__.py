@@ -11,6 +11,7 @@ from benchmarks import api_client, api_provider, functions, lite_error, local_mo
 PARTS = {
     "local": local_model.headline,
     "local-tasks": local_model.other_tasks,
+    "sharing": local_model.ways_of_sharing,
     "api": api_client.headline,
     "paths": api_client.other_paths,
     "bill": api_provider.bill,

@@ -42,6 +42,11 @@ GEMMA = {
 }
 
 
+def tiny_checkpoint(model_type: str, folder: Path) -> Path:
+    name = {"idefics3": "smolvlm", "smolvlm": "smolvlm2"}.get(model_type, model_type)
+    return globals()[f"tiny_{name}"](folder)
+
+
 def tiny_smolvlm(folder: Path) -> Path:
     """SmolVLM-256M's architecture, which transformers calls Idefics3."""
     return _smol(folder, hf.Idefics3Config, hf.Idefics3Processor, hf.Idefics3ImageProcessor)

@@ -8,8 +8,6 @@ from transformers import CONFIG_MAPPING
 from mmad_tasks.errors import log, notice_once
 from mmad_tasks.models.local import MMADHF, architectures
 
-SMOL = {"idefics3": "smolvlm", "smolvlm": "smolvlm2"}  # transformers' names for them.
-
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
@@ -17,8 +15,7 @@ def checkpoint(tmp_path_factory):
     def build(architecture):
         if architecture not in CONFIG_MAPPING:
             pytest.skip("this release of transformers lacks the architecture")
-        builder = getattr(tiny_models, f"tiny_{SMOL.get(architecture, architecture)}")
-        folder = builder(tmp_path_factory.mktemp(architecture))
+        folder = tiny_models.tiny_checkpoint(architecture, tmp_path_factory.mktemp(architecture))
         # Like Qwen2.5-VL's. So many end tokens make replies end at different steps.
         settings = {"do_sample": True, "temperature": 5.0, "repetition_penalty": 1.3}
         path = folder / "generation_config.json"

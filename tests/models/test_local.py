@@ -7,6 +7,7 @@ import torch
 from local_prompts import PROMPTS, QUERY, anonymous, ask, generate, request
 from PIL import Image, ImageDraw
 from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers.activations import GELUTanh
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local import MMADHF
@@ -144,6 +145,19 @@ def test_the_quicker_matrix_product_changes_only_rounding():
     with torch.inference_mode():
         expected = model(inputs)
         tune_for_cpu(model)
+        torch.testing.assert_close(model(inputs), expected)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_quicker_activation_changes_only_rounding(trains, transposed):
+    model = torch.nn.Sequential(GELUTanh())
+    model.device, model.dtype = torch.device("cpu"), torch.float32
+    inputs = torch.randn(700, 500, requires_grad=trains)
+    inputs = 4 * (inputs.T if transposed else inputs)
+    expected = torch.nn.functional.gelu(inputs, approximate="tanh")
+    tune_for_cpu(model)
+    with torch.set_grad_enabled(trains):
         torch.testing.assert_close(model(inputs), expected)
 
 

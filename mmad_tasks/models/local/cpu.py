@@ -13,8 +13,13 @@ class _SigmoidGELU(torch.nn.Module):
     """GELUTanh in half the time: (1 + tanh(y)) / 2 is sigmoid(2y), and torch's tanh is slow."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        factor = torch.addcmul(x.new_tensor(_SCALE), x, x, value=0.044715 * _SCALE)
-        return factor.mul_(x).sigmoid_().mul_(x)
+        if torch.is_grad_enabled() or not x.is_contiguous():
+            return torch.nn.functional.gelu(x, approximate="tanh")
+        # In place and in small parts, since fresh memory costs more than the arithmetic.
+        for part in x.view(-1).split(2**17):
+            factor = torch.addcmul(x.new_tensor(_SCALE), part, part, value=0.044715 * _SCALE)
+            part *= factor.mul_(part).sigmoid_()
+        return x
 
 
 class _OneDNNLinear(torch.nn.Linear):
