@@ -17,7 +17,8 @@ def real_data():
 
 
 @pytest.fixture(autouse=True)
-def default_settings(monkeypatch):
+def default_settings(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     for name in os.environ.keys() - {"MMAD_TEST_DATA"}:
         if name.startswith("MMAD_"):
             monkeypatch.delenv(name)

@@ -2,10 +2,13 @@
 
 import fnmatch
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
 from lmms_eval.api.reasoning import parse_reasoning_tags_config
+from platformdirs import user_state_path
 from pydantic import Field
 
 from mmad_tasks.core.identity import Model
@@ -62,11 +65,24 @@ def _from_host(call: HostCall) -> tuple[Model, Storage]:
     backend = call.given.get("model", call.lm)
     model = description.describe(call.lm, backend, call.given.get("model_args") or "")
     return model, Storage(
-        folder=call.output_folder,
+        folder=call.output_folder or _default_folder(call),
         stamp=call.given.get("datetime_str", ""),
         cache=call.cache_folder,
         weights=description.weights_of(call.lm, model, is_object=backend is call.lm),
     )
+
+
+def _default_folder(call: HostCall) -> Path | None:
+    """A command's replies cost time or money, so they are kept even if it names no folder."""
+    if not call.options.get("cli_args"):
+        return None
+    folder = user_state_path("mmad_tasks", appauthor=False) / call.model_folder
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):  # As in a container with a read-only home.
+        return None
+    log.info("No --output_path, so the replies are kept in %s", folder)
+    return folder
 
 
 def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo:

@@ -35,8 +35,12 @@ class HostCall:
         tracker = self.given.get("evaluation_tracker")
         if not (tracker and tracker.output_path):
             return None
-        model = tracker.general_config_tracker.model_name_sanitized or ""
-        return Path(str(tracker.output_path), model)
+        return Path(str(tracker.output_path), self.model_folder)
+
+    @property
+    def model_folder(self) -> str:
+        tracker = self.given.get("evaluation_tracker")
+        return (tracker and tracker.general_config_tracker.model_name_sanitized) or ""
 
     @property
     def cache_folder(self) -> Path | None:

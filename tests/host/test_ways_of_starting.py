@@ -2,8 +2,10 @@
 
 import pytest
 from live_runs import evaluate, run, stored
-from made_roots import failing_on
+from made_roots import failing_on, knows_the_answer
 
+from mmad_tasks import read_run
+from mmad_tasks.evaluation.same_model import FIRST_ASKED
 from mmad_tasks.host.named_tasks import Named, named_tasks
 
 KEY, TOKEN = "sk-test-0123456789abcdefghij", "hf_" + "made0up" * 4
@@ -65,6 +67,19 @@ def test_failed_requests_under_the_hosts_script_with_wandb(server, root, tmp_pat
     assert any(name.endswith(".wandb") for name in files_with("--model_args", tmp_path))
     for secret in (KEY[:5], KEY[-12:], TOKEN):
         assert (secret in printed, files_with(secret, tmp_path)) == (False, [])
+
+
+def test_a_command_without_an_output_path_loses_no_reply(server, root, tmp_path):
+    flags = ("--model", "openai", "--model_args", server.arguments(), "--tasks", "mmad")
+    env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    server.model = failing_on("Image 7")
+    assert run("lmms_eval", *flags, cwd=tmp_path, env=env)[0] == 1
+
+    server.model, asked = knows_the_answer, len(server.requests)
+    status, printed = run("lmms_eval", *flags, cwd=tmp_path, env=env)
+    assert (status, "35 replies were reused" in printed) == (0, True), printed
+    assert len(server.requests) - asked == 5 + FIRST_ASKED
+    assert read_run(tmp_path / "state").scores["accuracy"] == 100
 
 
 def test_a_model_that_fails_to_load_under_python_m_with_a_config(tmp_path):

@@ -20,8 +20,8 @@ from mmad_tasks.workarounds.api_back_ends import Endpoint
 _STREAK = 16  # After so many failures in a row, a request that has succeeded is asked again.
 _GRACE_SECONDS = 5  # How long a run that is stopping waits for the replies under way.
 _STOPPED = (
-    "The server no longer answers, so the run has stopped. With --output_path, the same command "
-    "goes on from here. The server said: "
+    "The server no longer answers, so the run has stopped. The same command goes on from here. "
+    "The server said: "
 )
 
 
