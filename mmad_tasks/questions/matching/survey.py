@@ -9,6 +9,7 @@ from mmad_tasks.questions.matching.mentions import Mention, find_mentions, meant
 from mmad_tasks.questions.matching.plain_text import Options, around, pattern, sentences
 
 _BULLET = re.compile(r"(?:[-•+>] ?|\d+[.)] )?")
+_PROSE = re.compile(r"(?:option )?\w \w")  # "Option B describes a stain" is no item of a list.
 # Noise holds lone letters too. It has no common word, and is all small letters or twice jumbled.
 _NOISE = pattern(r"""
     (?s)(?!.*(?:\b(?i:is|are|it|of|and|or|to|so|not|the\w*|option|cho\w+|pick|guess|letter|answer
@@ -126,13 +127,28 @@ class Survey:
         named = [m for m in self._standing if m.start < len(parts[0]) and m.by_letter >= by_letter]
         if len({m.letters for m in named}) != 1 or not self._is_claim(named[0]):
             return None
+        return self._unless_left(named[0], by_letter)
+
+    def set_apart(self) -> Mention | None:
+        """The one letter with a line to itself, unless it is put there to be weighed."""
+        lower, letters = self.lower, (m for m in self.mentions if m.by_letter)
+        items = [m for m in letters if starts_line(lower, m) and not _PROSE.match(lower, m.start)]
+        if len(items) != 1 or items[0] not in self._candidates:
+            return None
+        lead = around(lower, start := max(lower.rfind("\n", 0, items[0].start), 0), start)[0]
+        is_weighed = cues.TENTATIVE.search(lead) or cues.HEADING_AGAINST.search(lead)
+        is_alone = lower.startswith(("\n", ".\n"), items[0].end)
+        return self._unless_left(items[0], True) if is_alone and not is_weighed else None
+
+    def _unless_left(self, given: Mention, by_letter: bool) -> Mention | None:
+        last = len(self.lower) - len(sentences(self.lower)[-1])
         for other, stance in self._candidates.items():
-            if stance and other.letters != named[0].letters and other.by_letter >= by_letter:
-                lead, is_last = self._lead(other), other.end > len(self.lower) - len(parts[-1])
+            if stance and other.letters != given.letters and other.by_letter >= by_letter:
+                lead, is_last = self._lead(other), other.end > last
                 is_final = stance == Stance.CONCLUDED and (is_last or cues.CONCLUSION.match(lead))
                 if is_final or cues.CONTRAST.search(lead) or stance == Stance.DECLARED:
                     return None
-        return named[0] if self.letter(named[0]) else None
+        return given if self.letter(given) else None
 
     def declared(self) -> Mention | None:
         """The last letter that is said, with no "if", to be correct."""
