@@ -15,7 +15,7 @@ _SEED = 0
 _AT_ONCE = 100  # Rows of weights in memory.
 
 # From sums over images, with any leading axes, to scores along one last axis.
-Scores = Callable[[np.ndarray], np.ndarray]
+Scoring = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ class Difference:
     p_value: float
 
 
-def interval(by_image: np.ndarray, scores: Scores) -> tuple[float, float]:
+def interval(by_image: np.ndarray, scores: Scoring) -> tuple[float, float]:
     """The first score's 95% interval, from a seeded percentile bootstrap over images."""
     return _middle(scores(_resampled(by_image))[:, 0])
 
 
-def paired(a: np.ndarray, b: np.ndarray, scores: Scores) -> list[Difference]:
+def paired(a: np.ndarray, b: np.ndarray, scores: Scoring) -> list[Difference]:
     """Each score's difference between two tallies that have the same items in the same order.
 
     The interval resamples images, alike for both. The two-sided p-value is a permutation test's:

@@ -6,7 +6,7 @@ from typing import Any
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.models.host_back_end import HostBackEnd
 from mmad_tasks.workarounds import api_back_ends
-from mmad_tasks.workarounds.back_ends import backend_name
+from mmad_tasks.workarounds.back_ends import is_mmad_hf
 
 
 def asker_for(lm: Any, arguments: dict[str, Any], given: Collection[str]) -> Asker:
@@ -17,7 +17,7 @@ def asker_for(lm: Any, arguments: dict[str, Any], given: Collection[str]) -> Ask
         from mmad_tasks.models.api.asker import ApiAsker
 
         return ApiAsker(api_back_ends.endpoint_of(lm, arguments), not lm.is_simple, given)
-    if backend_name(lm) == "mmad_tasks.models.local.model":
+    if is_mmad_hf(lm):
         from mmad_tasks.models.local.asker import LocalAsker  # Its imports take seconds.
 
         return LocalAsker(lm)

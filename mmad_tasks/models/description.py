@@ -17,7 +17,7 @@ from huggingface_hub.errors import HFValidationError
 from mmad_tasks import secrets
 from mmad_tasks.core.identity import LOCAL_FILES, Model
 from mmad_tasks.evaluation.saved_replies import Weights
-from mmad_tasks.workarounds.back_ends import backend_name
+from mmad_tasks.workarounds.back_ends import is_mmad_hf
 from mmad_tasks.workarounds.evaluate_hook import public_arguments
 
 _NAME_ARGUMENTS = ("pretrained", "model", "model_version", "model_name", "model_id", "model_path")
@@ -40,9 +40,7 @@ def describe(lm: Any, backend: Any, model_args: Any) -> Model:
     names += [getattr(getattr(owner, "config", None), "_name_or_path", None) for owner in owners]
     name = next((name for name in names if name and isinstance(name, str)), type(lm).__name__)
 
-    checkpoint = (
-        vars(lm).get("checkpoint") if backend_name(lm) == "mmad_tasks.models.local.model" else None
-    )
+    checkpoint = vars(lm).get("checkpoint") if is_mmad_hf(lm) else None
     files = _of_checkpoint(name, checkpoint) if checkpoint else _of_arguments(name, arguments)
     is_object = not isinstance(backend, str)
     plain = {k: v for k, v in vars(lm).items() if isinstance(v, str | int | float) and k[0] != "_"}
@@ -67,7 +65,7 @@ def weights_of(lm: Any, model: Model, is_object: bool) -> Weights:
 
 def _of_checkpoint(name: str, checkpoint: Any) -> Model:
     """mmad_hf knows what it loaded. An adapter names the model, as in the host's results."""
-    top, *below = checkpoint.sources
+    top, *below = checkpoint.locations
     own = [top, checkpoint.processor] if checkpoint.processor else [top]
     return Model(
         name=name if os.path.expanduser(name) == top.name else top.name,  # As it was typed.

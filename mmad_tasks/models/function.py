@@ -17,7 +17,7 @@ from mmad_tasks.errors import log
 from mmad_tasks.evaluation.asker import Arrived, Asker, Queue
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.models.messages import chat_form
-from mmad_tasks.questions.wording import Options
+from mmad_tasks.questions.wording import PrintedOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ def _as_given(request: Request, pictures: PictureCache) -> FunctionRequest:
         query=plain.get(item.image),
         references=[plain[key] for key in item.references if key in plain],
         question=getattr(item, "text", None),
-        options=Options(getattr(item, "options", {})),
+        options=PrintedOptions(getattr(item, "options", {})),
         subtask=getattr(item, "subtask", None),
         source=source_of(item.image),
         category=category_of(item.image),

@@ -59,7 +59,7 @@ _CONTROL_TOKEN = re.compile(
 )
 
 
-class Options(dict[str, str]):
+class PrintedOptions(dict[str, str]):
     """From letter to text. It prints as one line for each option."""
 
     def __str__(self) -> str:
@@ -74,7 +74,7 @@ def question_prompt(question: Question, identity: Identity, context: Context) ->
         identity,
         context,
         question=question.text,
-        options=Options(question.options),
+        options=PrintedOptions(question.options),
         subtask=question.subtask,
         knowledge=context.knowledge if protocol.knowledge else None,
         history=_history(context.earlier) if protocol.history else None,
@@ -82,7 +82,7 @@ def question_prompt(question: Question, identity: Identity, context: Context) ->
 
 
 def question_text(text: str, options: dict[str, str]) -> str:
-    return f"Question: {text} \n" + (f"{Options(options)}\n" if options else "")
+    return f"Question: {text} \n" + (f"{PrintedOptions(options)}\n" if options else "")
 
 
 @cache

@@ -65,6 +65,11 @@ def backend_name(lm: Any) -> str:
     return type(lm).__module__.removeprefix("lmms_eval.models.")
 
 
+def is_mmad_hf(lm: Any) -> bool:
+    """By name, since importing it takes seconds."""
+    return backend_name(lm) == "mmad_tasks.models.local.model"
+
+
 def check_images(lm: Any, images_a_request: int) -> None:
     name = backend_name(lm)
     if images_a_request and name in _IGNORE_IMAGES:

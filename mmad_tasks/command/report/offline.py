@@ -8,7 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from mmad_tasks.command.report.page import Page
-from mmad_tasks.command.report.pictures import Pictures, Source
+from mmad_tasks.command.report.pictures import PictureFile, Pictures
 from mmad_tasks.core.image_keys import SOURCES, source_of
 from mmad_tasks.core.writing import write_whole
 from mmad_tasks.errors import MMADError, log
@@ -29,24 +29,24 @@ def write_report(runs: Sequence[Run], output: Path) -> None:
     room = _PAGE_BYTES - _bytes("".join(page.parts()))
     if room < 0:
         raise MMADError(f"{len(runs)} runs do not fit in one page. Name fewer, or use `mmad view`.")
-    cards, sources = _choose(page, room)
-    embedded = _embed(page.pictures, sources, room - sum(map(_bytes, cards)))
-    if lacking := len(sources) - len(embedded):
+    cards, files = _choose(page, room)
+    embedded = _embed(page.pictures, files, room - sum(map(_bytes, cards)))
+    if lacking := len(files) - len(embedded):
         log.info("%s", page.pictures.notice())
-    origins = {source_of(x.picture.key) for x in sources if x.id in embedded}
+    origins = {source_of(x.picture.key) for x in files if x.id in embedded}
     licensed = [name for name in SOURCES if name in origins]
     parts = page.parts(cards=cards, embedded=embedded, licensed=licensed, lacking=lacking)
     write_whole(output, "".join(parts))
 
 
-def _choose(page: Page, room: int) -> tuple[list[Markup], list[Source]]:
+def _choose(page: Page, room: int) -> tuple[list[Markup], list[PictureFile]]:
     """The cards that the page holds, and their pictures."""
     text_room, picture_room = room * _TEXT_SHARE, room * (1 - _TEXT_SHARE) // _PICTURE_BYTES
     cards: list[Markup] = []
-    held: dict[Source, None] = {}
+    held: dict[PictureFile, None] = {}
     skipped = 0
     for case in page.cases({}):
-        new = sorted(page.sources(case) - held.keys(), key=lambda source: source.picture.key)
+        new = sorted(page.files(case) - held.keys(), key=lambda file: file.picture.key)
         if len(new) > picture_room:
             continue
         card = page.card(case)
@@ -56,15 +56,15 @@ def _choose(page: Page, room: int) -> tuple[list[Markup], list[Source]]:
             cards.append(card)
             held |= dict.fromkeys(new)
             text_room -= _bytes(card)
-            picture_room -= sum(bool(page.pictures.size(source)) for source in new)
+            picture_room -= sum(bool(page.pictures.size(file)) for file in new)
         if len(cards) == _MOST_CARDS or skipped == _MOST_SKIPPED:
             break
     return cards, list(held)
 
 
-def _embed(pictures: Pictures, sources: Sequence[Source], room: int) -> dict[str, Markup]:
+def _embed(pictures: Pictures, files: Sequence[PictureFile], room: int) -> dict[str, Markup]:
     """Data addresses by id. The pictures share the room equally."""
-    found = [source for source in sources if pictures.size(source)]
+    found = [file for file in files if pictures.size(file)]
     max_bytes = 3 / 4 * room / max(1, len(found)) - 200  # Base64, and the markup around it.
     pixels = min(_PICTURE_PIXELS, int(max_bytes * _PIXELS_A_BYTE))
     with ThreadPoolExecutor(_THREADS) as pool:

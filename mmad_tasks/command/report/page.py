@@ -13,7 +13,7 @@ from more_itertools import interleave_longest, map_reduce
 from mmad_tasks import secrets
 from mmad_tasks.command.naming import METRIC_NAMES, differences, run_names
 from mmad_tasks.command.report import boxes
-from mmad_tasks.command.report.pictures import Pictures, Source
+from mmad_tasks.command.report.pictures import PictureFile, Pictures
 from mmad_tasks.command.report.shown import APART, WRONG, Case, Facets, Pair, Shown, rankings
 from mmad_tasks.core.image_keys import stable_rank
 from mmad_tasks.core.request import Size
@@ -27,7 +27,7 @@ _TURNS = ("run", "category", "subtask")
 
 
 class Figure(NamedTuple):
-    source: Source
+    file: PictureFile
     caption: str
     size: Size | None  # None if the picture cannot be had.
     outlines: tuple[tuple[str, str], ...]
@@ -99,20 +99,20 @@ class Page:
         template = self._templates.get_template("card.html")
         return Markup(template.render(case=case, figures=self._figures(case)))
 
-    def sources(self, case: Case) -> set[Source]:
-        sides = (self.pictures.sources(shown.run.info, records[0]) for shown, records in case.sides)
+    def files(self, case: Case) -> set[PictureFile]:
+        sides = (self.pictures.files(shown.run.info, records[0]) for shown, records in case.sides)
         return set().union(*sides)
 
     def _figures(self, case: Case) -> list[Figure]:
         """What both runs of a disagreement saw is shown once."""
         seen = []
         for shown, (record, *_) in case.sides:
-            for n, source in enumerate(self.pictures.sources(shown.run.info, record)):
+            for n, file in enumerate(self.pictures.files(shown.run.info, record)):
                 caption = f"Reference {n}" if record.references[1:] else "Reference"
-                caption = "Expert's marks" if source.picture.marks else caption if n else "Query"
+                caption = "Expert's marks" if file.picture.marks else caption if n else "Query"
                 outlines = () if n else shown.part.outlines(record)
-                size = self.pictures.size(source)
-                seen.append((n, shown.number, Figure(source, caption, size, outlines)))
+                size = self.pictures.size(file)
+                seen.append((n, shown.number, Figure(file, caption, size, outlines)))
         times = Counter(figure for *_, figure in seen)
         figures = (
             x if times[x] == len(case.sides) else x._replace(caption=f"{x.caption}, run {run}")

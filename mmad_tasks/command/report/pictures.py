@@ -20,7 +20,7 @@ from mmad_tasks.errors import MMADError
 from mmad_tasks.runs.run import RunInfo
 
 
-class Source(NamedTuple):
+class PictureFile(NamedTuple):
     """A picture, and the folders that it is made from."""
 
     picture: Picture
@@ -34,32 +34,33 @@ class Source(NamedTuple):
 
 class Pictures:
     def __init__(self) -> None:
-        self.found: dict[str, Source] = {}  # By id. No other file is ever read.
+        self.found: dict[str, PictureFile] = {}  # By id. No other file is ever read.
         self.missing: dict[str, str] = {}  # The reasons name local paths: not for the page.
         self._settings = read_settings()
         self._root, self._folders = cache(root_for), cache(self._find_folders)
         self.size = cache(self._size)
 
-    def sources(self, info: RunInfo, record: Any) -> list[Source]:
+    def files(self, info: RunInfo, record: Any) -> list[PictureFile]:
         """The pictures of a record's prompt, the query first."""
         protocol, query = info.protocol, Picture(record.image, dataset=info.protocol.dataset)
         data, maps = self._folders(*map(info.settings.get, ("MMAD_DATA", "MMAD_EXPERT_MAPS")))
         shown = [query, *(query._replace(key=key) for key in record.references)]
         shown += [query._replace(marks=protocol.expert)] if protocol.expert else []
-        return [] if protocol.blind else [Source(x, data, maps if x.marks else None) for x in shown]
+        files = [PictureFile(x, data, maps if x.marks else None) for x in shown]
+        return [] if protocol.blind else files
 
-    def image(self, source: Source, max_pixels: int = images.MAX_IMAGE_PIXELS) -> Image.Image:
-        key, marks = source.picture.key, source.picture.marks
-        with images.opened(self._root(source.picture.dataset, source.data).read(key), key) as image:
+    def image(self, file: PictureFile, max_pixels: int = images.MAX_IMAGE_PIXELS) -> Image.Image:
+        key, marks = file.picture.key, file.picture.marks
+        with images.opened(self._root(file.picture.dataset, file.data).read(key), key) as image:
             if marks:
-                return ExpertMaps(source.maps).mark(image, key, marks)
+                return ExpertMaps(file.maps).mark(image, key, marks)
             size = images.fitted(image.size, max_pixels)
             # A large JPEG decodes several times quicker at a smaller scale.
             image.draft(None, size)
             return images.as_rgb(image, size)
 
-    def webp(self, source: Source, max_pixels: int, max_bytes: float = math.inf) -> bytes:
-        image = self.image(source, max_pixels)
+    def webp(self, file: PictureFile, max_pixels: int, max_bytes: float = math.inf) -> bytes:
+        image = self.image(file, max_pixels)
         size = image.size
         while True:
             encoded = io.BytesIO()
@@ -82,16 +83,16 @@ class Pictures:
             Path(maps) if maps and os.path.isdir(maps) else self._settings.expert_maps,
         )
 
-    def _size(self, source: Source) -> Size | None:
+    def _size(self, file: PictureFile) -> Size | None:
         """The original's size, or None if the picture cannot be had."""
-        key = source.picture.key
+        key = file.picture.key
         try:
-            if source.picture.marks:
-                ExpertMaps(source.maps).require([key])
-            root = self._root(source.picture.dataset, source.data)
-            with root.open(key) as file, images.opened(file, key) as image:
-                self.found[source.id] = source
+            if file.picture.marks:
+                ExpertMaps(file.maps).require([key])
+            root = self._root(file.picture.dataset, file.data)
+            with root.open(key) as stream, images.opened(stream, key) as image:
+                self.found[file.id] = file
                 return image.size
         except MMADError as error:
-            self.missing[source.id] = str(error)
+            self.missing[file.id] = str(error)
             return None

@@ -80,11 +80,11 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(_HTML, (page.card(case).encode(errors="replace") for case in cases))
             if notice := pictures.notice():
                 notice_once(notice)
-        elif (named := _PICTURE.fullmatch(path)) and (source := pictures.found.get(named[1])):
+        elif (named := _PICTURE.fullmatch(path)) and (file := pictures.found.get(named[1])):
             if named[2]:
-                self._send("image/png", [encode_png(pictures.image(source))])
+                self._send("image/png", [encode_png(pictures.image(file))])
             else:
-                self._send("image/webp", [pictures.webp(source, _CARD_PIXELS)])
+                self._send("image/webp", [pictures.webp(file, _CARD_PIXELS)])
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 

@@ -16,7 +16,7 @@ from mmad_tasks.errors import MMADError, log, notice_once
 from mmad_tasks.models.local import architectures
 from mmad_tasks.models.local.checkpoint import first_line
 from mmad_tasks.models.local.generation import Generator, is_token_by_token
-from mmad_tasks.models.local.pieces import Prompt
+from mmad_tasks.models.local.pieces import SplitPrompt
 from mmad_tasks.models.local.processing import Messages, whole_inputs
 from mmad_tasks.models.local.sharing import Sharing
 
@@ -32,7 +32,7 @@ class Asked:
     messages: Messages
     generation: Generation
     reasoning_limit: int = 0
-    prompt: Prompt | None = None  # Set if the request can share.
+    prompt: SplitPrompt | None = None  # Set if the request can share.
 
 
 Batch = list[list[Asked]]  # Groups with one stem each, or on the plain path one request each.
@@ -137,7 +137,7 @@ class Answerer:
         torch.cuda.empty_cache()
 
 
-def _prompts(batch: Batch) -> list[list[Prompt]]:
+def _prompts(batch: Batch) -> list[list[SplitPrompt]]:
     return [[asked.prompt for asked in group if asked.prompt] for group in batch]
 
 

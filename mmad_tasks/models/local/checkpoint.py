@@ -16,7 +16,7 @@ _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
 
 @dataclass(frozen=True)
-class Source:
+class Location:
     """A folder or a Hub repository. As text, it is the argument that led to it."""
 
     argument: str
@@ -24,7 +24,7 @@ class Source:
     revision: str = "main"
 
     @classmethod
-    def given(cls, argument: str, name: object, revision: object = "main") -> "Source":
+    def given(cls, argument: str, name: object, revision: object = "main") -> "Location":
         # No shell expands pretrained=~/model.
         return cls(argument, os.path.expanduser(str(name)), str(revision))
 
@@ -41,12 +41,12 @@ class Source:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    weights: Source
-    adapters: tuple[Source, ...] = ()  # In the order in which they were trained.
-    processor: Source | None = None
+    weights: Location
+    adapters: tuple[Location, ...] = ()  # In the order in which they were trained.
+    processor: Location | None = None
 
     @property
-    def sources(self) -> list[Source]:
+    def locations(self) -> list[Location]:
         """The model's own, with the one that was trained last first."""
         return [*reversed(self.adapters), self.weights]
 
@@ -54,23 +54,23 @@ class Checkpoint:
 def find_checkpoint(
     pretrained: object, revision: object, peft: object, processor: object
 ) -> Checkpoint:
-    found = Checkpoint(Source.given("pretrained", pretrained, revision))
+    found = Checkpoint(Location.given("pretrained", pretrained, revision))
     while base := _base_of(found.weights):
-        if base.name in (source.name for source in found.sources):
+        if base.name in (location.name for location in found.locations):
             raise MMADError(f"The adapter {base.name} is its own base. Give pretrained=BASE too.")
         found = Checkpoint(base, (found.weights, *found.adapters))
     if peft:
-        found = replace(found, adapters=(*found.adapters, Source.given("peft", peft)))
-    return replace(found, processor=Source.given("processor", processor) if processor else None)
+        found = replace(found, adapters=(*found.adapters, Location.given("peft", peft)))
+    return replace(found, processor=Location.given("processor", processor) if processor else None)
 
 
 @contextmanager
-def reading(source: Source, fix: str) -> Iterator[None]:
+def reading(location: Location, fix: str) -> Iterator[None]:
     """Turns what the libraries raise about a checkpoint's files into one message."""
     try:
         yield
     except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise MMADError(f"mmad_hf cannot load {source}: {first_line(error)}\n{fix}") from error
+        raise MMADError(f"mmad_hf cannot load {location}: {first_line(error)}\n{fix}") from error
 
 
 def first_line(error: Exception) -> str:
@@ -78,16 +78,16 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def _base_of(source: Source) -> Source | None:
-    """None unless the source holds an adapter and no whole model."""
-    path = source.file("adapter_config.json")
+def _base_of(location: Location) -> Location | None:
+    """None unless the location holds an adapter and no whole model."""
+    path = location.file("adapter_config.json")
     if not path or any(file for name in _WEIGHTS for file in path.parent.glob(name)):
         return None
-    fix = f"Name the base model yourself: pretrained=BASE,peft={source.name}."
-    with reading(source, fix):
+    fix = f"Name the base model yourself: pretrained=BASE,peft={location.name}."
+    with reading(location, fix):
         config = json.loads(path.read_bytes())
     name, revision = config.get("base_model_name_or_path"), config.get("revision") or "main"
-    base = Source.given("pretrained", name, revision)
+    base = Location.given("pretrained", name, revision)
     if not name or not (base.file("config.json") or base.file("adapter_config.json")):
-        raise MMADError(f"{source} is an adapter whose base model, {name}, is not found. {fix}")
+        raise MMADError(f"{location} is an adapter whose base model, {name}, is not found. {fix}")
     return base

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map
 from transformers import BatchFeature, DynamicCache
 
 from mmad_tasks.models.local import versions
-from mmad_tasks.models.local.pieces import Stem, Tokens, joined
+from mmad_tasks.models.local.pieces import Stem, Tokens, tokens_of
 from mmad_tasks.models.local.sharing import (
     Group,
     Sharing,
@@ -51,14 +51,14 @@ class Forked(Sharing):
         known, cache, position = self.recall(stem)
         cache = deepcopy(cache) if known else DynamicCache(config=self.model.config)
         for end in likely_again(stem, known):
-            if joined(stem[known:end]):
+            if tokens_of(stem[known:end]):
                 position = self._read_pieces(cache, stem[:end], known)
                 self.keep(stem[:end], deepcopy(cache), position)
             known = end
         return cache, position
 
     def _read_pieces(self, cache: Any, stem: Stem, known: int) -> int:
-        ids, positions = joined(stem[known:]), stem_positions(self.model, stem)
+        ids, positions = tokens_of(stem[known:]), stem_positions(self.model, stem)
         with showing(self.model, stem, known, self.device) as images:
             self._read(cache, ids, positions[..., -len(ids) :], **images)
         return int(positions.max()) + 1

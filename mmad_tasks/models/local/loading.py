@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText, BitsAndBytesConfig
 
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.local.borrowing import needs_wrapper, unwrapped
-from mmad_tasks.models.local.checkpoint import Checkpoint, Source, first_line, reading
+from mmad_tasks.models.local.checkpoint import Checkpoint, Location, first_line, reading
 
 DTYPES = ("auto", "bfloat16", "float16", "float32", "float64")
 _FIX = (
@@ -50,10 +50,10 @@ def load_model(
     if bits:
         _require("bitsandbytes", f"load_in_{bits}bit")
         arguments["quantization_config"] = _quantization(bits, dtype)
-    source = checkpoint.weights
-    with reading(source, _FIX):
+    location = checkpoint.weights
+    with reading(location, _FIX):
         model = AutoModelForImageTextToText.from_pretrained(
-            source.name, revision=source.revision, dtype=dtype, **arguments
+            location.name, revision=location.revision, dtype=dtype, **arguments
         )
     for adapter in checkpoint.adapters:
         with reading(adapter, _ADAPTER_FIX):
@@ -76,7 +76,7 @@ def _quantization(bits: int, dtype: str) -> BitsAndBytesConfig:
     )
 
 
-def _adapted(model: Any, adapter: Source) -> Any:
+def _adapted(model: Any, adapter: Location) -> Any:
     import peft
 
     if not adapter.file("adapter_config.json"):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, DynamicCache
 
-from mmad_tasks.models.local.pieces import Piece, joined
+from mmad_tasks.models.local.pieces import Piece, tokens_of
 from mmad_tasks.models.local.sharing import (
     Group,
     Sharing,
@@ -63,7 +63,7 @@ class Packed(Sharing):
         stem = group[0].stem
         known, cache, _ = self.recall(stem)
         cache = _select(cache, slice(None)) if known else DynamicCache()
-        start = len(joined(stem[:known]))
+        start = len(tokens_of(stem[:known]))
 
         opening, tails = opening_and_tails(group)
         shared = (*stem, Piece(opening))
@@ -72,8 +72,8 @@ class Packed(Sharing):
         own = torch.cat([torch.arange(len(tail)) for tail in tails]) + after_shared
         positions = torch.cat([positions, own.expand(*positions.shape[:-1], -1)], dim=-1)
 
-        ids = torch.tensor(joined(shared) + tuple(token for tail in tails for token in tail))
-        lengths = torch.tensor([len(joined(shared)), *map(len, tails)])
+        ids = torch.tensor(tokens_of(shared) + tuple(token for tail in tails for token in tail))
+        lengths = torch.tensor([len(tokens_of(shared)), *map(len, tails)])
         owner = torch.repeat_interleave(lengths)  # 0 for shared tokens, then each tail's number.
         sees = ((owner == 0) | (owner == owner[start:, None])).tril_(start)
         last = lengths.cumsum(0)[1:] - 1 - start
@@ -85,7 +85,7 @@ class Packed(Sharing):
         if len(logits) > len(last):  # Not every release of every model heeds logits_to_keep.
             logits = logits[last]
         for n in likely_again(stem, known):
-            if length := len(joined(stem[:n])):
+            if length := len(tokens_of(stem[:n])):
                 after = int(positions[..., :length].max()) + 1
                 self.keep(stem[:n], _select(cache, slice(length)), after)
         return cache, sees[last], after_shared + lengths[1:], logits

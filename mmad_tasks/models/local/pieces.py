@@ -28,7 +28,7 @@ Stem = tuple[Piece, ...]
 
 
 @dataclass(frozen=True)
-class Prompt:
+class SplitPrompt:
     """The stem runs through the last image. The tail is the text after it."""
 
     stem: Stem
@@ -36,10 +36,10 @@ class Prompt:
 
     @property
     def ids(self) -> Tokens:
-        return joined(self.stem) + self.tail
+        return tokens_of(self.stem) + self.tail
 
 
-def joined(pieces: Stem) -> Tokens:
+def tokens_of(pieces: Stem) -> Tokens:
     return tuple(token for piece in pieces for token in piece.ids)
 
 
@@ -61,7 +61,7 @@ class ImageSplitter:
         # LLaVA-OneVision tiles a lone image, but not one among others.
         self.minds_company = type(processor).__name__ == "LlavaOnevisionProcessor"
 
-    def split(self, messages: Messages) -> Prompt | None:
+    def split(self, messages: Messages) -> SplitPrompt | None:
         """None if the messages hold anything but text and images that carry an identity."""
         if (images := _known_images(messages)) is None:
             return None
@@ -79,7 +79,7 @@ class ImageSplitter:
         stem: list[Piece] = []
         for tokens, (_, image, _) in zip(texts, prepared, strict=True):
             stem += [Piece(tuple(tokens)), image]
-        return Prompt(tuple(stem), tuple(tail))
+        return SplitPrompt(tuple(stem), tuple(tail))
 
     def _image(self, image: Any, copies: int) -> tuple[str, Piece, str]:
         """With the text that the processor puts around it, which must be tokenised in its place:
@@ -110,7 +110,7 @@ class WholeSplitter:
         self.processor, self.image_token = processor, image_token
         self.last = Piece(())
 
-    def split(self, messages: Messages) -> Prompt | None:
+    def split(self, messages: Messages) -> SplitPrompt | None:
         if not (images := _known_images(messages)):
             return None
         inputs = whole_inputs(self.processor, [messages])
@@ -121,7 +121,7 @@ class WholeSplitter:
         names = "|".join(image.info["mmad_id"] for image in images)
         stem = Piece(ids[:end], names, _first_tokens(inputs, end))
         self.last = self.last if stem == self.last else stem  # One copy of the pixels is enough.
-        return Prompt((self.last,), ids[end:])
+        return SplitPrompt((self.last,), ids[end:])
 
 
 def _known_images(messages: Messages) -> list[Any] | None:

@@ -8,7 +8,7 @@ from transformers import AutoProcessor, AutoTokenizer
 
 from mmad_tasks.errors import MMADError, notice_once
 from mmad_tasks.models.local import versions
-from mmad_tasks.models.local.checkpoint import Checkpoint, Source, first_line, reading
+from mmad_tasks.models.local.checkpoint import Checkpoint, Location, first_line, reading
 
 Messages = list[dict[str, Any]]
 _FIX = (
@@ -21,24 +21,24 @@ _FIX = (
 def load_processor(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
     """Trainers save all of a processor, part of it or none. The rest is the base model's."""
 
-    def load(auto_class: Any, source: Source) -> Any:
-        with reading(source, _FIX):
+    def load(auto_class: Any, location: Location) -> Any:
+        with reading(location, _FIX):
             return auto_class.from_pretrained(
-                source.name, revision=source.revision, trust_remote_code=trust_remote_code
+                location.name, revision=location.revision, trust_remote_code=trust_remote_code
             )
 
-    with_tokenizer = [x for x in checkpoint.sources if x.file("tokenizer_config.json")]
+    with_tokenizer = [x for x in checkpoint.locations if x.file("tokenizer_config.json")]
     whole = (x for x in with_tokenizer if _has_image_processor(x))
-    source = checkpoint.processor or next(whole, checkpoint.weights)
-    processor = load(AutoProcessor, source)
+    location = checkpoint.processor or next(whole, checkpoint.weights)
+    processor = load(AutoProcessor, location)
     if not hasattr(processor, "image_processor"):
-        raise MMADError(f"{source} has no image processor. {_FIX}")
-    if with_tokenizer and with_tokenizer[0] != source:
+        raise MMADError(f"{location} has no image processor. {_FIX}")
+    if with_tokenizer and with_tokenizer[0] != location:
         trained = load(AutoTokenizer, with_tokenizer[0])
         if len(trained) > len(processor.tokenizer):  # Training added tokens.
             trained.chat_template = trained.chat_template or processor.tokenizer.chat_template
             processor.tokenizer = trained
-    _ensure_chat_template(processor, str(source))
+    _ensure_chat_template(processor, str(location))
     return processor
 
 
@@ -88,10 +88,10 @@ def whole_inputs(processor: Any, conversations: list[Messages]) -> Any:
     )
 
 
-def _has_image_processor(source: Source) -> bool:
-    if source.file("preprocessor_config.json"):
+def _has_image_processor(location: Location) -> bool:
+    if location.file("preprocessor_config.json"):
         return True
-    path = source.file("processor_config.json")
+    path = location.file("processor_config.json")
     return path is not None and b'"image_processor"' in path.read_bytes()
 
 

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from mmad_tasks.models.local import versions
-from mmad_tasks.models.local.pieces import Prompt, Stem, Tokens, remember
+from mmad_tasks.models.local.pieces import SplitPrompt, Stem, Tokens, remember
 
-Group = list[Prompt]  # Prompts with one stem.
+Group = list[SplitPrompt]  # Prompts with one stem.
 
 
 class Writing(Protocol):

@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import BatchFeature
 
 from mmad_tasks.models.local import versions
-from mmad_tasks.models.local.pieces import Piece, Stem, joined
+from mmad_tasks.models.local.pieces import Piece, Stem, tokens_of
 
 
 def bytes_per_image_token(model: Any) -> int:
@@ -42,7 +42,7 @@ def showing(model: Any, stem: Stem, known: int, device: torch.device) -> Iterato
 
 def stem_positions(model: Any, stem: Stem) -> Tensor:
     """One position a token, or for Qwen and GLM three rows of them: time, height and width."""
-    ids = torch.tensor([joined(stem)])
+    ids = torch.tensor([tokens_of(stem)])
     grids = [grid for piece in stem if (grid := piece.vision.get("image_grid_thw")) is not None]
     if not grids:
         return torch.arange(ids.shape[1])
@@ -64,7 +64,7 @@ def _encoded(model: Any, piece: Piece, device: torch.device) -> dict[str, Any]:
 
 
 def _token_types(model: Any, stem: Stem) -> Tensor:
-    return (torch.tensor([joined(stem)]) == model.config.image_token_id).int()
+    return (torch.tensor([tokens_of(stem)]) == model.config.image_token_id).int()
 
 
 def _join(features: Any) -> Any:
