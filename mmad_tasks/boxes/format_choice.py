@@ -47,7 +47,7 @@ def as_tried(declared: SomeIdentity, sizes: Sequence[Size], trial: Trial) -> Som
         # A hint states the size, so the model's boxes do not depend on it.
         if in_doubt and not declared.box_hint and not trial.seen_size(sizes[0]):
             presumed = is_pixels and family is not None and family.counts_patches
-            check_size_is_kept(trial, requests, sizes, identity.box_format or "pixels", presumed)
+            check_size_is_kept(trial, requests, sizes, identity, presumed)
     if not identity.box_format:
         raise MMADError(
             f"The box format of the model {identity.model.name!r} is not known, and its boxes on "

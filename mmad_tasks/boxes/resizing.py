@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import cast
 
 from mmad_tasks.boxes.formats import MAX_PIXELS, PATCH
 from mmad_tasks.boxes.probe import FITS_FROM
-from mmad_tasks.boxes.query import BoxRecord, score_boxes
+from mmad_tasks.boxes.query import BoxQuery, BoxRecord, score_boxes
+from mmad_tasks.boxes.wording import box_prompt
+from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.kind import Trial
 from mmad_tasks.core.request import Picture, Request, Size
 from mmad_tasks.errors import MMADError
@@ -18,17 +21,17 @@ _SCALES = [n / 200 for n in range(20, 800)]
 
 
 def check_size_is_kept(
-    trial: Trial, probe: Sequence[Request], sizes: Sequence[Size], box_format: str, presumed: bool
+    trial: Trial, probe: Sequence[Request], sizes: Sequence[Size], run: Identity, presumed: bool
 ) -> None:
     """Raise an MMADError if the model answers in pixels of a resized image.
 
     A back end's limits are on the area, so the run's smallest and largest sizes stand for all.
-    `box_format` is how its boxes would be read.
     `presumed` says that the model is known to answer so, with a token for each patch.
     """
     extremes = dict.fromkeys([min(sizes, key=math.prod), max(sizes, key=math.prod)])
     for n, size in enumerate(extremes):
-        if seen := _resized(trial, probe[3 * n : 3 * n + 3], size, box_format, presumed):
+        requests = [_sent_at(request, size, run) for request in probe[3 * n : 3 * n + 3]]
+        if seen := _resized(trial, requests, size, run.box_format or "pixels", presumed):
             raise MMADError(
                 f"The back end resizes a {size[0]}x{size[1]} image to about {seen[0]}x{seen[1]}, "
                 "so boxes in pixels would get a wrong score. Give it (for vLLM, in "
@@ -38,10 +41,9 @@ def check_size_is_kept(
 
 
 def _resized(
-    trial: Trial, probe: Sequence[Request], size: Size, box_format: str, presumed: bool
+    trial: Trial, requests: Sequence[Request], size: Size, box_format: str, presumed: bool
 ) -> Size | None:
     """The size to which an image is resized, if there is evidence that it is."""
-    requests = [_sent_at(request, size) for request in probe]
     records = _records(trial, requests[:1])
     tokens = records[0].input_tokens and _image_tokens(trial, requests[0], records[0])
     area = (tokens or 0) * PATCH**2
@@ -84,9 +86,11 @@ def _image_tokens(trial: Trial, request: Request, record: BoxRecord) -> int:
     return abs(other.input_tokens - (record.input_tokens or 0)) if other.input_tokens else 0
 
 
-def _sent_at(request: Request, size: Size) -> Request:
-    prompt = (x._replace(size=size) if isinstance(x, Picture) else x for x in request.prompt)
-    item = replace(request.item, sent_size=size)  # type: ignore[call-arg]
+def _sent_at(request: Request, size: Size, run: Identity) -> Request:
+    item = replace(cast(BoxQuery, request.item), sent_size=size)
+    sized = {x.key: x._replace(size=size) for x in request.pictures}
+    # The text is made anew, since it may state the size.
+    prompt = (sized[x.key] if isinstance(x, Picture) else x for x in box_prompt(item, run))
     return replace(request, item=item, prompt=tuple(prompt))
 
 

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from command_line import mmad_json
-from live_runs import evaluate, scores, stored
+from live_runs import evaluate, scores, stored, task_file
 from made_roots import make_box_root
 from model_stand_in import Refused
 from more_itertools import flatten
@@ -185,6 +185,16 @@ def test_an_imprecise_model_is_not_stopped(slip, counts, server):
     qwen_server(server, slip=slip, counts=counts)
     results = evaluate(server, "mmad_bbox", name="Qwen2.5-VL", extra=",num_concurrent=1")
     assert "|format:pixels|" in results["mmad"]["mmad_bbox"]["signature"]
+
+
+def test_a_prompt_states_the_size_sent_in_the_check_for_resizing_too(server, tmp_path):
+    qwen_server(server)
+    prompt = "{{ query }}{{ width }}x{{ height }}"
+    folder = task_file(tmp_path, {"asks": "boxes", "shots": 0, "prompt": prompt})
+    evaluate(server, "mine", name="Qwen2.5-VL", folders=[folder])
+    stated = {(x.text, "{}x{}".format(*x.images[-1].size)) for x in server.requests}
+    assert len(stated) >= 3
+    assert all(text == size for text, size in stated)
 
 
 def test_a_server_that_takes_one_image_is_measured_too(server):
