@@ -1,6 +1,7 @@
 """Lists of images to keep or to leave out, as people and spreadsheets write them."""
 
 import fnmatch
+import json
 import posixpath
 import re
 import unicodedata
@@ -19,6 +20,8 @@ _MAX_BYTES = 20_000_000
 _MAX_LINE = 4096
 _WILDCARD = re.compile(r"[*?[]")
 _QUOTES = re.compile(r"""^\[?\s*["'“”]+|["'“”]+\s*\]?,?$""")  # Also at a list's ends.
+_IMAGE_FILE = re.compile(r"\.(?:png|jpe?g|bmp|tiff?|webp|p[gp]m)\b|\*", re.IGNORECASE)
+_NO_QUERY = re.compile(r"mask|ground_truth|\btrain[/\\]+good\b", re.IGNORECASE)
 FORM = (
     "A line is an image's key, a path that ends in one, a folder, or a pattern such as VisA/pcb*/*."
 )
@@ -32,7 +35,7 @@ class ImageList:
         self.unmatched: dict[int, str] = {}  # By line number.
         self._keys = map_reduce(keys, _spelling)
         self._folders = {str(x) for key in self._keys for x in PurePosixPath(key).parents[:-1]}
-        for number, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), start=1):
+        for number, line in enumerate(_lines(path), start=1):
             if len(line) > _MAX_LINE:
                 raise MMADError(f"{path}, line {number}: over {_MAX_LINE:,} characters. {FORM}")
             if line.strip(" \t\xa0,;\"'[]") and not line.lstrip().startswith("#"):
@@ -49,12 +52,17 @@ class ImageList:
         return "; ".join(lines[:3]) + (f"; {len(lines) - 3:,} more" if lines[3:] else "")
 
     def _named_by(self, line: str) -> set[str]:
-        """By each of its cells and words that holds a path, or by the whole line."""
-        cells, words = (
-            [cell for cell in re.split(separator, line) if re.search(r"[/\\]", cell)]
-            for separator in (r"[,;\t]", r"\s")
-        )
+        """By each of its cells and words that holds a path, or by the whole line.
+
+        It is empty if any of them is an unknown image, which the others must not hide.
+        """
+        cells, words = _paths(line, r"[,;\t]"), _paths(line, r"\s")
         find = cache(self._find)  # Most lines are one cell and one word.
+        for cell in cells:
+            images = [x for x in _paths(cell, r"\s") if _IMAGE_FILE.search(x)]
+            is_known = len(images) < 2 and (find(cell) or (not cells[1:] and find(line)))
+            if not (is_known or all(find(x) or _NO_QUERY.search(x) for x in images)):
+                return set()
         by_word = list(map(find, words))
         if words[1:]:  # Or they are parts of one path, of which the first may name a folder.
             by_word = [keys for keys in by_word if len(keys) == 1]
@@ -89,6 +97,22 @@ def kept(keys: Iterable[str], only: ImageList | None, exclude: ImageList | None)
 def split_name(keys: Collection[str]) -> str:
     """The number of images and a hash of their keys, which no list's spelling can change."""
     return f"{len(keys)}@{digest(sorted(keys))[:8]}"
+
+
+def _lines(path: Path) -> list[str]:
+    """A JSON list's entries count as lines."""
+    text = read_text(path, _MAX_BYTES)
+    try:
+        entries = json.loads(text) if text.lstrip().startswith(("[", "{")) else text.splitlines()
+    except (ValueError, RecursionError):
+        return text.splitlines()
+    if not isinstance(entries, list) or not all(isinstance(x, str) for x in entries):
+        raise MMADError(f"{path} is JSON, but no plain list of paths. Save one path a line.")
+    return entries
+
+
+def _paths(text: str, separator: str) -> list[str]:
+    return [part for part in re.split(separator, text) if re.search(r"[/\\]", part)]
 
 
 def _spelling(path: str) -> str:

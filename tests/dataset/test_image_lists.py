@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 from command_line import mmad, mmad_json
+from hypothesis import given
+from hypothesis import strategies as st
 from made_roots import made_entries, make_box_root, make_root
 from made_runs import box_run, question_run, write_records
 
@@ -59,6 +61,11 @@ def listing(tmp_path):
         ("/data/VisA/pbc1/*", []),
         (f"My{PCB}", []),
         ("001.JPG", []),
+        (f"{PCB},VisA/pcb1/train/good/0001.JPG,VisA/pcb1/ground_truth/bad/001.png,N/A", [PCB]),
+        (f"{PCB},VisA/pcb2/test/good/001.png", []),
+        (f"VisA/pbc2/test/good/001.JPG {PCB}", []),
+        (f"VisA/pbc*/*;{PCB}", []),
+        (f"[['{PCB}', 1], ['{KEYS[2]}', 0]]", []),
     ],
 )
 def test_what_a_line_means(line, keys, listing):
@@ -73,10 +80,26 @@ def test_a_list_as_windows_saves_it(encoding, newline, listing):
     assert ImageList(path, KEYS).matched == {PCB, NUT}
 
 
-def test_a_list_as_json_saves_it(listing):
-    path = listing(json.dumps(KEYS, indent=2, ensure_ascii=False))
-    images = ImageList(path, KEYS)
-    assert (images.matched, images.unmatched) == (set(KEYS), {})
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_as_json_saves_it(indent, listing):
+    images = ImageList(listing(json.dumps([*KEYS * 100, "VisA/x.png"], indent=indent)), KEYS)
+    assert (images.matched, images.unmatched) == (set(KEYS), {401: "VisA/x.png"})
+
+
+@pytest.mark.parametrize("content", [{"train": KEYS[:2], "test": KEYS[2:]}, [{"image": PCB}]])
+def test_other_json_is_refused(content, listing):
+    with pytest.raises(MMADError, match="no plain list"):
+        ImageList(listing(json.dumps(content)), KEYS)
+
+
+@given(st.permutations(KEYS[2:]), st.sampled_from([",", ";", "\t", " ", '", "']), st.data())
+def test_a_misspelt_image_never_hides_among_others(tmp_path_factory, others, separator, data):
+    n = data.draw(st.integers(0, PCB.index(".") - 1))
+    paths = [*others]
+    paths.insert(data.draw(st.integers(0, 2)), f"{PCB[:n]}q{PCB[n + 1 :]}")
+    path = tmp_path_factory.mktemp("list") / "list.txt"
+    path.write_text(separator.join(paths))
+    assert list(ImageList(path, KEYS).unmatched) == [1]
 
 
 def plan(task="mmad"):
