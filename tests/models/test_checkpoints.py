@@ -3,10 +3,11 @@
 import json
 import shutil
 
+import peft
 import pytest
 import tiny_models
 from huggingface_hub import constants
-from local_prompts import PROMPTS, anonymous, ask, generate
+from local_prompts import PROMPTS, QUERY, anonymous, ask, generate
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -120,6 +121,53 @@ def test_an_adapter_that_added_tokens(base, tmp_path):
     processor.tokenizer.save_pretrained(tmp_path / "lora")
     expected = [generate(MMADHF.from_loaded(model, processor), prompt) for prompt in FEW]
     assert ask(MMADHF(tmp_path / "lora"), FEW) == expected
+
+
+@pytest.mark.parametrize("part", ["tokenizer", "image_processor"])
+def test_an_adapter_that_changed_one_part_of_the_processor(base, adapter, tuned, part):
+    processor = AutoProcessor.from_pretrained(base)
+    if part == "tokenizer":
+        processor.chat_template = f"Hi.{processor.chat_template}"
+        processor.tokenizer.chat_template = processor.chat_template
+    else:
+        processor.image_processor.image_mean = [0.1, 0.9, 0.1]
+    getattr(processor, part).save_pretrained(adapter)
+    model = tiny_models.with_lora(AutoModelForImageTextToText.from_pretrained(base)).eval()
+    expected = [generate(MMADHF.from_loaded(model, processor), prompt) for prompt in FEW]
+    assert ask(MMADHF(adapter), FEW) == expected != tuned
+
+
+def test_a_named_processor_overrules_a_whole_one(base, tmp_path):
+    other = shutil.copytree(base, tmp_path / "other")
+    (other / "chat_template.jinja").write_text(f"Hi.{(base / 'chat_template.jinja').read_text()}")
+    assert ask(MMADHF(base, processor=other), FEW) == ask(MMADHF(other), FEW)
+
+
+def test_an_adapter_is_never_applied_twice(base, adapter, tuned):
+    assert ask(MMADHF(adapter, peft=f"{adapter}/"), FEW) == tuned
+    MMADHF(adapter).model.save_pretrained(adapter)
+    with pytest.raises(MMADError, match="both a whole model and an adapter"):
+        MMADHF(adapter)
+
+
+def test_a_checkpoint_that_lacks_weights_is_refused(base):
+    model = tiny_models.with_lora(AutoModelForImageTextToText.from_pretrained(base))
+    model.get_base_model().save_pretrained(base.with_name("unmerged"))
+    with pytest.raises(MMADError, match=r"lacks \d+ weights"):
+        MMADHF(base.with_name("unmerged"), processor=base)
+
+
+def test_a_soft_prompt_adapter(base, tmp_path):
+    config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    model = peft.get_peft_model(AutoModelForImageTextToText.from_pretrained(base), config)
+    model.save_pretrained(tmp_path / "soft")
+    trained = MMADHF.from_loaded(model, AutoProcessor.from_pretrained(base))
+    assert ask(MMADHF(tmp_path / "soft"), FEW) == ask(trained, FEW) != ask(MMADHF(base), FEW)
+
+
+def test_a_text_that_spells_the_models_image_token_is_refused(base):
+    with pytest.raises(MMADError, match="takes for an image"):
+        ask(MMADHF(base), [("<|image_pad|>Is it good?", QUERY)])
 
 
 @pytest.mark.parametrize("with_tokenizer", [False, True])

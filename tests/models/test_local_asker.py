@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -52,6 +53,16 @@ def test_only_reasoning_gets_the_longer_limit(
     backend.model.lm_head.register_forward_hook(lambda *_: next(script)[None, None])
     [response] = answers(backend, request("Begin with <think>", reasoning_limit=reasoning_limit))
     assert (response.reply, response.cut_off) == (reply, cut_off)
+
+
+def test_a_reply_that_history_will_show_cannot_spell_an_image(load):
+    backend = load()
+    tokenizer = backend.processor.tokenizer
+    spelt = [tokenizer.encode(x)[0] for x in f"B{backend.processor.image_token}5"]
+    script = iter(torch.eye(len(tokenizer))[spelt])
+    backend.model.lm_head.register_forward_hook(lambda *_: next(script)[None, None])
+    followed = replace(request("Is", max_new_tokens=20), followed=True)
+    assert answers(backend, followed)[0].reply == "B"
 
 
 def test_one_reply_reasons_on_while_its_neighbour_is_stopped(load):

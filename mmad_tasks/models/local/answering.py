@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmad_tasks.core.request import Generation, Response
 from mmad_tasks.errors import MMADError, log, notice_once
-from mmad_tasks.models.local import architectures
+from mmad_tasks.models.local import architectures, versions
 from mmad_tasks.models.local.checkpoint import first_line
 from mmad_tasks.models.local.generation import Generator, is_token_by_token
 from mmad_tasks.models.local.pieces import SplitPrompt
@@ -45,6 +45,7 @@ class Answerer:
         # A tokenizer is not thread-safe, and the splitter's is busy with the next prompts.
         self.processor = copy.deepcopy(processor)
         self.generator = Generator(model, self.processor.tokenizer)
+        self.mark = versions.placeholder(processor)
         self.sharing: Sharing | None = None
         self._checked: set[object] = set()
         if reason := architectures.obstacle(model):
@@ -56,6 +57,12 @@ class Answerer:
 
     def prepare(self, asked: Asked) -> Asked:
         """The work that needs no model. One other thread may do it while the model runs."""
+        texts = (part.get("text", "") for turn in asked.messages for part in turn["content"])
+        if self.mark and any(self.mark in text for text in texts):
+            raise MMADError(
+                f"A prompt's text has {self.mark}, which this model takes for an image. Remove "
+                "it: in a template, {{ query }} and {{ references }} place the images."
+            )
         if self.sharing and is_token_by_token(asked.generation):
             asked.prompt = self.splitter.split(asked.messages)
         return asked

@@ -35,7 +35,11 @@ class LocalAsker(Asker):
             return host_messages(request, pictures), request.generation, request.reasoning_limit
 
         for responses in self.lm.responses(take_next, read):
-            arrived({x: replace(y, reply=storable(y.reply)) for x, y in responses.items()})
+            arrived({x: replace(y, reply=self._kept(x, y.reply)) for x, y in responses.items()})
+
+    def _kept(self, request: Request, reply: str) -> str:
+        """A reply that spells the image token would be taken for an image in the next prompt."""
+        return storable(reply.replace(self.lm.answerer.mark, "") if request.followed else reply)
 
 
 def _shows_system(processor: Any) -> bool:

@@ -59,8 +59,9 @@ def find_checkpoint(
         if base.name in (location.name for location in found.locations):
             raise MMADError(f"The adapter {base.name} is its own base. Give pretrained=BASE too.")
         found = Checkpoint(base, (found.weights, *found.adapters))
-    if peft:
-        found = replace(found, adapters=(*found.adapters, Location.given("peft", peft)))
+    added = Location.given("peft", peft)
+    if peft and Path(added.name).resolve() not in (Path(x.name).resolve() for x in found.adapters):
+        found = replace(found, adapters=(*found.adapters, added))
     return replace(found, processor=Location.given("processor", processor) if processor else None)
 
 
@@ -80,13 +81,20 @@ def first_line(error: Exception) -> str:
 
 def _base_of(location: Location) -> Location | None:
     """None unless the location holds an adapter and no whole model."""
-    path = location.file("adapter_config.json")
-    if not path or any(file for name in _WEIGHTS for file in path.parent.glob(name)):
+    if not (path := location.file("adapter_config.json")):
         return None
     fix = f"Name the base model yourself: pretrained=BASE,peft={location.name}."
     with reading(location, fix):
         config = json.loads(path.read_bytes())
     name, revision = config.get("base_model_name_or_path"), config.get("revision") or "main"
+    if any(file for pattern in _WEIGHTS for file in path.parent.glob(pattern)):
+        if name and Path(name).name != Path(location.name).name:
+            raise MMADError(
+                f"{location} holds both a whole model and an adapter for {name}, which may be "
+                "merged into it already. Move the adapter_ files to a folder of their own, and "
+                "name that in peft= unless they are merged."
+            )
+        return None  # Published with an adapter for itself, which transformers applies.
     base = Location.given("pretrained", name, revision)
     if not name or not (base.file("config.json") or base.file("adapter_config.json")):
         raise MMADError(f"{location} is an adapter whose base model, {name}, is not found. {fix}")

@@ -51,9 +51,19 @@ def load_model(
         _require("bitsandbytes", f"load_in_{bits}bit")
         arguments["quantization_config"] = _quantization(bits, dtype)
     location = checkpoint.weights
+    load: Any = AutoModelForImageTextToText.from_pretrained
     with reading(location, _FIX):
-        model = AutoModelForImageTextToText.from_pretrained(
-            location.name, revision=location.revision, dtype=dtype, **arguments
+        model, loaded = load(
+            location.name,
+            revision=location.revision,
+            dtype=dtype,
+            output_loading_info=True,
+            **arguments,
+        )
+    if missing := dict(model.named_parameters()).keys() & set(loaded["missing_keys"]):
+        raise MMADError(
+            f"{location} lacks {len(missing):,} weights, such as {min(missing)}, which would be "
+            "random. Save the model again, outside any wrapper and with its adapter merged."
         )
     for adapter in checkpoint.adapters:
         with reading(adapter, _ADAPTER_FIX):
@@ -85,6 +95,7 @@ def _adapted(model: Any, adapter: Location) -> Any:
     weights = peft.load_peft_weights(adapter.name, device="cpu", revision=adapter.revision)
     if rows := {len(weight) for name, weight in weights.items() if _EMBEDDINGS.search(name)}:
         model.resize_token_embeddings(max(rows), mean_resizing=False)
+    moved = hasattr(model.base_model, "language_model") and "prompt_embeddings" not in weights
     del weights
     with warnings.catch_warnings():
         # PEFT only warns of weights that it could not place, and would run without them.
@@ -95,7 +106,7 @@ def _adapted(model: Any, adapter: Location) -> Any:
                 adapter.name,
                 revision=adapter.revision,
                 torch_device="cpu",
-                key_mapping=_RENAMED if hasattr(model.base_model, "language_model") else None,
+                key_mapping=_RENAMED if moved else None,
             )
         except (UserWarning, RuntimeError, KeyError) as error:
             reason = " ".join(str(error).split())[:300]

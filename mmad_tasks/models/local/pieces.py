@@ -67,7 +67,7 @@ class ImageSplitter:
             return None
         template = self.processor.apply_chat_template(messages, add_generation_prompt=True)
         text, *rest = template.split(self.mark)
-        if len(rest) != len(images):  # The text itself spells the placeholder.
+        if len(rest) != len(images):  # The chat template marks images in another way.
             return None
         copies = 2 if self.minds_company and len(images) > 1 else 1
         prepared = [self._image(image, copies) for image in images]

@@ -1,8 +1,10 @@
 """Loads a checkpoint's processor, and applies the settings that `--model_args` gives it."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
+from jinja2 import TemplateError
 from PIL import Image
 from transformers import AutoProcessor, AutoTokenizer
 
@@ -33,26 +35,30 @@ def load_processor(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
     processor = load(AutoProcessor, location)
     if not hasattr(processor, "image_processor"):
         raise MMADError(f"{location} has no image processor. {_FIX}")
+    with_images = next(filter(_has_image_processor, checkpoint.locations), location)
+    if with_images != location and not checkpoint.processor:
+        processor.image_processor = load(type(processor.image_processor), with_images)
+    usual = processor.tokenizer.chat_template
     if with_tokenizer and with_tokenizer[0] != location:
         trained = load(AutoTokenizer, with_tokenizer[0])
+        is_changed = trained.chat_template != usual and with_tokenizer[0] != with_images
+        if is_changed and _shows_images(processor, trained.chat_template):
+            processor.chat_template = trained.chat_template
         if len(trained) > len(processor.tokenizer):  # Training added tokens.
-            trained.chat_template = trained.chat_template or processor.tokenizer.chat_template
             processor.tokenizer = trained
-    _ensure_chat_template(processor, str(location))
+    if not (processor.chat_template or _shows_images(processor, usual)):
+        raise MMADError(f"{location} has no chat template that shows images. {_FIX}")
+    processor.chat_template = processor.chat_template or usual
     return processor
 
 
-def _ensure_chat_template(processor: Any, name: str) -> None:
-    """Falls back on the tokenizer's template, unless that was written for text alone."""
-    if processor.chat_template:
-        return
-    processor.chat_template = processor.tokenizer.chat_template
-    try:
-        text = processor.apply_chat_template([{"role": "user", "content": [{"type": "image"}]}])
-    except (TypeError, ValueError):
-        text = None
-    if text is None or versions.placeholder(processor) not in text:
-        raise MMADError(f"{name} has no chat template that shows images. {_FIX}")
+def _shows_images(processor: Any, template: Any) -> bool:
+    """A tokenizer's template may have been written for text alone."""
+    messages = [{"role": "user", "content": [{"type": "image"}]}]
+    with suppress(TypeError, ValueError, TemplateError):
+        text = template and processor.apply_chat_template(messages, chat_template=template)
+        return bool(text) and versions.placeholder(processor) in text
+    return False
 
 
 def set_thinking(processor: Any, enable_thinking: bool) -> None:
