@@ -304,6 +304,10 @@ def test_a_card_has_every_image_that_the_model_saw(report, tmp_path):
     assert list(shown) == ["Query", "Reference 1", "Reference 2", "Expert's marks"]
     assert [x.getextrema()[1][0] < 150 for x in shown.values()] == [False, False, False, True]
 
+    first_only = Protocol(shots=2, prompt="{{ references[0] }}{{ query }}{{ question }}")
+    page = report(Run(replace(run.info, protocol=first_only), run.records))
+    assert list(first_pictures(page)) == ["Query", "Reference 1"]
+
     blind = report(Run(replace(run.info, protocol=Protocol(shots=0, blind=True)), run.records))
     assert not blind.xpath("//figure | //image") and "The model saw no image." in text(blind)
 

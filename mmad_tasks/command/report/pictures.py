@@ -3,6 +3,8 @@
 import io
 import math
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +14,13 @@ from PIL import Image
 from mmad_tasks.core.digest import digest
 from mmad_tasks.core.request import Picture, Size
 from mmad_tasks.core.settings import read_settings
+from mmad_tasks.core.template import Context
 from mmad_tasks.core.terminal import printable
 from mmad_tasks.dataset import images
 from mmad_tasks.dataset.expert import ExpertMaps
 from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
+from mmad_tasks.kinds import kind_of
 from mmad_tasks.runs.run import RunInfo
 
 
@@ -44,7 +48,7 @@ class Pictures:
         """The pictures of a record's prompt, the query first."""
         protocol, query = info.protocol, Picture(record.image, dataset=info.protocol.dataset)
         data, maps = self._folders(*map(info.settings.get, ("MMAD_DATA", "MMAD_EXPERT_MAPS")))
-        shown = [query, *(query._replace(key=key) for key in record.references)]
+        shown = [query, *(query._replace(key=key) for key in _references_shown(info, record))]
         shown += [query._replace(marks=protocol.expert)] if protocol.expert else []
         files = [PictureFile(x, data, maps if x.marks else None) for x in shown]
         return [] if protocol.blind else files
@@ -96,3 +100,12 @@ class Pictures:
         except MMADError as error:
             self.missing[file.id] = str(error)
             return None
+
+
+def _references_shown(info: RunInfo, record: Any) -> Sequence[str]:
+    """A prompt of one's own may leave some out."""
+    if info.protocol.prompt:
+        with suppress(MMADError):  # It may compute with what the record does not hold.
+            prompt = kind_of(info.protocol).prompt(record, info, Context(knowledge=" "))
+            return [key for key in record.references if Picture(key) in prompt]
+    return record.references
