@@ -1,12 +1,13 @@
 """Rewards for TRL's GRPOTrainer on the rows of `load_dataset`. They score as a run does."""
 
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mmad_tasks.boxes.formats import FORMATS
 from mmad_tasks.boxes.query import BoxQuery, score_boxes
 from mmad_tasks.core.request import Response
+from mmad_tasks.core.responses import without_blocks
 from mmad_tasks.errors import MMADError
 from mmad_tasks.questions.reading import read_answer
 
@@ -23,11 +24,12 @@ def choice_reward(
 ) -> list[float]:
     """1.0 for each completion that chooses its row's answer, and 0.0 for any other."""
     rewards = []
-    rows = zip(completions, question or [""] * len(answer), options, answer, strict=True)
-    for completion, asked, texts, right in rows:
+    replies = _replies(completions, other_columns)
+    rows = zip(replies, question or [""] * len(answer), options, answer, strict=True)
+    for reply, asked, texts, right in rows:
         pairs = texts.items() if isinstance(texts, Mapping) else zip(_LETTERS, texts, strict=False)
         lettered = {letter: text for letter, text in pairs if text is not None}  # Arrow's padding.
-        rewards.append(float(read_answer(_text(completion), asked, lettered).letter == right))
+        rewards.append(float(read_answer(reply.reply, asked, lettered).letter == right))
     return rewards
 
 
@@ -47,12 +49,16 @@ def box_reward(box_format: str) -> Callable[..., list[float]]:
             BoxQuery(image="", true_boxes=tuple(boxes), size=tuple(original), sent_size=tuple(sent))
             for boxes, original, sent in zip(true_boxes, size, sent_size, strict=True)
         )
-        return [
-            score_boxes(query, Response(reply=_text(completion)), box_format).iou
-            for query, completion in zip(queries, completions, strict=True)
-        ]
+        pairs = zip(queries, _replies(completions, other_columns), strict=True)
+        return [score_boxes(query, reply, box_format).iou for query, reply in pairs]
 
     return box_reward
+
+
+def _replies(completions: Sequence[Completion], columns: Mapping[str, Any]) -> Iterator[Response]:
+    tags = columns.get("reasoning_tags") or [()] * len(completions)
+    for completion, own in zip(completions, tags, strict=True):
+        yield without_blocks(Response(reply=_text(completion)), own or ())
 
 
 def _text(completion: Completion) -> str:

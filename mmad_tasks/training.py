@@ -24,7 +24,7 @@ from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.plan import Plan, sent_size
-from mmad_tasks.evaluation.task_files import Folders, protocol_of
+from mmad_tasks.evaluation.task_files import Folders, config_of, parse_reasoning_tags, protocol_of
 from mmad_tasks.models.messages import chat_form
 
 _RECIPE = TypeAdapter(tuple[Protocol, Settings])
@@ -39,8 +39,12 @@ def load_dataset(task: str = "mmad", include_path: Folders = None) -> datasets.D
     if protocol.prompt and any(shows(protocol.prompt, name) for name in ("width", "height")):
         plan.require(plan.items)  # Only their files tell the images' sizes.
     identity = Identity(task=task, protocol=protocol, model=Model(name=""))
-    rows = datasets.Dataset.from_list([_row(plan, item, identity) for item in plan.items])
-    recipe = _RECIPE.dump_json((protocol, settings)).decode()
+    tags = parse_reasoning_tags(task, config_of(task, include_path).get("reasoning_tags"))
+    extra = {"reasoning_tags": tags} if tags else {}
+    rows = datasets.Dataset.from_list([_row(plan, x, identity) | extra for x in plan.items])
+    # Only what decides an image, so that the rows of several tasks can be joined.
+    shown = Protocol(asks=protocol.asks, dataset=protocol.dataset, size=protocol.size)
+    recipe = _RECIPE.dump_json((shown, settings)).decode()
     return rows.cast(datasets.Features(rows.features | {"images": [SentImage(recipe=recipe)]}))
 
 

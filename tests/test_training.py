@@ -103,3 +103,19 @@ def test_images_are_read_only_with_their_row(root):
 def test_history_has_no_dataset():
     with pytest.raises(MMADError, match="depend on replies"):
         mmad_tasks.load_dataset("mmad_history")
+
+
+def test_the_rewards_honour_a_tasks_reasoning_tags(tmp_path):
+    folder = task_file(tmp_path, {})
+    with (folder / "mine.yaml").open("a") as file:
+        file.write("\nreasoning_tags: [['[T]', '[/T]']]")
+    reply = "[T]The answer is A.[/T] Most likely B, I think."
+    run = mmad_tasks.evaluate(lambda _: reply, "mine", include_path=folder)
+    rows = mmad_tasks.load_dataset("mine", folder)[:]
+    expected = [float(answer == "B") for answer in rows["answer"]]
+    assert choice_reward([reply] * 40, **rows) == expected == [x.correct for x in run.records]
+
+
+def test_the_rows_of_several_tasks_can_be_joined():
+    parts = [mmad_tasks.load_dataset(task) for task in ("mmad_cot", "mmad_defect_analysis")]
+    assert datasets.concatenate_datasets(parts)[-1]["images"] == parts[1][-1]["images"]

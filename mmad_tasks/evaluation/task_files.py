@@ -1,14 +1,16 @@
 """The YAML files that define our tasks."""
 
+import json
 import os
 import re
 from collections import defaultdict
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
 from more_itertools import always_iterable, duplicates_everseen
+from pydantic import Field
 
 from mmad_tasks.core.protocol import Protocol
 from mmad_tasks.core.template import shows
@@ -27,6 +29,8 @@ _CLASS = "class: !function mmad_tasks.host.task.MMADTask"
 
 Folders = Path | str | list[Path | str] | None
 Config = dict[str, Any]
+Tags = tuple[tuple[str, str], ...]
+_Tag = Annotated[str, Field(min_length=1)]
 
 # The keys that a task file may set. Any other would be ignored, and the score mislabelled.
 _HONOURED = (
@@ -165,6 +169,14 @@ def parse_protocol(task: str, block: Any) -> Protocol:
     with naming(where):
         kind_of(protocol).check(protocol)
     return protocol
+
+
+def parse_reasoning_tags(task: str, value: Any) -> Tags:
+    """The host's key: pairs of delimiters, perhaps as JSON, or "none"."""
+    where = f"reasoning_tags of the task {task}"
+    with naming(where):
+        pairs = () if value == "none" else json.loads(value) if isinstance(value, str) else value
+    return validated(tuple[tuple[_Tag, _Tag], ...], pairs or (), where)
 
 
 def check_keys(config: Config, template: Config) -> None:

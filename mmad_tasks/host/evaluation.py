@@ -4,20 +4,18 @@ import fnmatch
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
-from lmms_eval.api.reasoning import parse_reasoning_tags_config
 from platformdirs import user_state_path
-from pydantic import Field
 
 from mmad_tasks.core.identity import Model
-from mmad_tasks.dataset.json_files import naming, validated
 from mmad_tasks.errors import MMADError, log, notice_once, show_notices
 from mmad_tasks.evaluation import flow
 from mmad_tasks.evaluation.asker import Asker
 from mmad_tasks.evaluation.processes import is_first_rank
 from mmad_tasks.evaluation.saved_replies import Storage
+from mmad_tasks.evaluation.task_files import parse_reasoning_tags
 from mmad_tasks.host.results import add_results
 from mmad_tasks.models import description
 from mmad_tasks.models.choice import asker_for
@@ -26,8 +24,6 @@ from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.summary import overview
 from mmad_tasks.workarounds.command_line import print_last
 from mmad_tasks.workarounds.evaluate_hook import HostCall
-
-_Tag = Annotated[str, Field(min_length=1)]
 
 
 def evaluate_ours(call: HostCall) -> Any:
@@ -97,7 +93,7 @@ def _described(task: Any, model: Model, asker: Asker, call: HostCall) -> RunInfo
         system=system,
         system_turn=asker.takes_system or not system,
         interleaved=asker.interleaves,
-        reasoning_tags=_reasoning_tags(task),
+        reasoning_tags=parse_reasoning_tags(task.config.task, task.config.reasoning_tags),
         **task.selection,
         **_image_encoding(),
     )
@@ -108,14 +104,6 @@ def _as_typed(names: list[str], call: HostCall) -> list[str]:
     typed = getattr(call.options.get("cli_args"), "tasks", "").split(",")
     typed += [name for name in call.given.get("tasks", ()) if isinstance(name, str)]
     return list(dict.fromkeys([x for name in typed for x in fnmatch.filter(names, name)] + names))
-
-
-def _reasoning_tags(task: Any) -> tuple[tuple[str, str], ...]:
-    tags = task.config.reasoning_tags
-    where = f"reasoning_tags of the task {task.config.task}"
-    with naming(where):
-        pairs = parse_reasoning_tags_config(task_value=tags) or ()
-    return validated(tuple[tuple[_Tag, _Tag], ...], pairs, where)
 
 
 def _image_encoding() -> dict[str, str]:
