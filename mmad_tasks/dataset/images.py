@@ -14,10 +14,11 @@ from PIL import ExifTags, Image, ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from mmad_tasks.core.request import Size
-from mmad_tasks.dataset.pixels import Unreadable, eight_bit, is_deep_colour
+from mmad_tasks.dataset.pixels import Unreadable, eight_bit, is_deep, is_deep_colour
 from mmad_tasks.errors import MMADError
 
 MAX_IMAGE_PIXELS = 80_000_000  # The largest real image has about 9 million.
+_PHOTOMETRIC = ExifTags.Base.PhotometricInterpretation
 # For each orientation tag, what undoes it.
 _UNDO = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -58,6 +59,8 @@ def _as_stored(image: Image.Image) -> Image.Image:
     tag = image.getexif().get(ExifTags.Base.Orientation) if image.format == "TIFF" else None
     if tag in _UNDO and is_deep_colour(image):
         raise Unreadable("has 16-bit colour and an orientation tag. Save it as a PNG.")
+    if image.format == "TIFF" and is_deep(image) and image.getexif().get(_PHOTOMETRIC) == 0:
+        raise Unreadable("has more than 8 bits, with 0 for white. Save it as a PNG.")
     return image.transpose(_UNDO[tag]) if tag in _UNDO else image
 
 
@@ -82,6 +85,7 @@ def as_rgb(image: Image.Image, size: Size) -> Image.Image:
     if image.mode != "RGB":
         image = image.convert("RGB")
     image.load()
+    image = image._new(image.im)  # The same pixels. A WebP file's image cannot do without its info.
     image.info = {}
     return image
 

@@ -6,7 +6,8 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE
 
 # What stands for white: 1.0, or the top of 8 to 16 bits. Cameras put 12 bits in 16-bit files.
 _WHITES = (1, 2**8, 2**10, 2**12, 2**14, 2**16)
-_DARKEST = 1 / 16  # Of white. An image that stays below it would arrive black.
+_DARKEST = 1 / 16  # Of white. An image that stays below it would arrive black,
+_HOT_PIXELS = 0.001  # even if up to this share of its pixels is stuck at the top.
 
 
 class Unreadable(Exception):
@@ -52,7 +53,8 @@ def white_of(deep: np.ndarray) -> int:
     """The least of the usual ranges that holds the values, since files do not state theirs."""
     low, high = deep[..., :3].min(), deep[..., :3].max()
     white = 1 if high <= 1 and deep.dtype.kind == "f" else next((x for x in _WHITES if high < x), 0)
-    if low < 0 or not white or 0 < high < _DARKEST * white:
+    is_dark = high > 0 and (deep[..., :3] >= _DARKEST * white).mean() < _HOT_PIXELS
+    if low < 0 or not white or is_dark:
         raise Unreadable(
             f"has values from {low:g} to {high:g}, so it is not clear which is white. Save it "
             "with 8 bits, as the model should see it."

@@ -160,3 +160,19 @@ def test_a_map_without_scores_is_refused_before_the_run(content, reason, tmp_pat
     (tmp_path / "a.png").write_bytes(content)
     with pytest.raises(MMADError, match=f"a.png {reason}"):
         ExpertMaps(tmp_path).require(["a.png"])
+
+
+def test_a_webp_that_needs_no_resizing(require):
+    assert (sent(require(saved(COLOUR, "WEBP", lossless=True))) == COLOUR).all()
+
+
+def test_a_stuck_pixel_does_not_make_12_bits_pass_for_16(require):
+    pixels = np.tile(GREY, (3, 3)).astype(np.uint16) << 4
+    pixels[0, 0] = 65535
+    with pytest.raises(MMADError, match="png has values"):
+        require(encoded(pixels, ".png"))
+
+
+def test_a_deep_tiff_with_0_for_white_is_refused(require):
+    with pytest.raises(MMADError, match="0 for white"):
+        require(saved(GREY.astype(np.uint16) << 8, "TIFF", tiffinfo={262: 0}))
