@@ -12,6 +12,11 @@ from mmad_tasks.questions.question import DISCRIMINATION, Question
 
 _DEFECTIVE = re.compile(r"\b(?:defect|damage|anomal|abnormal|flaw(?!less)|fault|broken\b|wrong\b)")
 _SOUND = re.compile(r"\b(?:normal|good|ok|okay|fine|intact|flawless|undamaged|acceptable)\b")
+# "Does it differ from a good part?" does not ask whether it is good.
+_A_REFERENCE = re.compile(
+    rf"\b(?:the|(?:from|with|to|than|unlike|against|versus|vs\.?|as|match\w*|resembl\w+)"
+    rf"(?: an?)?) {_SOUND.pattern}"
+)
 _TURNS_THE_SENSE = re.compile(r"\b(?:no|non|not|free|without|pass\w*|absen\w+|lack\w*)\b|n't")
 
 
@@ -64,5 +69,6 @@ def _first_word(question: Question) -> str:
 @lru_cache(1024)
 def speaks_of_sound(text: str) -> bool | None:
     """True for "Is it intact?", False for "Is it damaged?", and None for anything less plain."""
-    sound, defective = (bool(words.search(text.casefold())) for words in (_SOUND, _DEFECTIVE))
-    return None if sound == defective or _TURNS_THE_SENSE.search(text.casefold()) else sound
+    text = _A_REFERENCE.sub("", text.casefold())
+    sound, defective = (bool(words.search(text)) for words in (_SOUND, _DEFECTIVE))
+    return None if sound == defective or _TURNS_THE_SENSE.search(text) else sound

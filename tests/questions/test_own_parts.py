@@ -54,6 +54,19 @@ def test_a_usual_folder_is_normal_in_any_language(folder, source, plan):
     assert always_normal(plan(entries)) == (50, 0)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Does the query differ from the normal sample?",
+        "Compared with a good part, is there a scratch?",
+        "Is anything different than normal?",
+    ],
+)
+def test_a_question_that_names_the_reference_does_not_turn_the_sense(text, plan):
+    entries = parts("Acme/hinge/good", DAMAGED | {"Question": text})
+    assert always_normal(plan(entries)) == (50, 0)
+
+
 @pytest.mark.parametrize("question", [DAMAGED, FINE, STATE])
 @pytest.mark.parametrize(
     "folders", [("Acme/hinge/iO", "Acme/hinge/niO"), ("Acme", "Acme"), ("A/normal/1", "A/normal/2")]
