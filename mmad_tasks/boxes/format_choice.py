@@ -38,14 +38,12 @@ def as_tried(declared: SomeIdentity, sizes: Sequence[Size], trial: Trial) -> Som
     identity, family = declared, _family(declared)
     if trial.can_ask:
         requests = trial.requests(declared)
-        fit = 0.0
+        is_loose = False
         if declared.box_format_from != "setting":
-            identity, fit = _as_probed(declared, requests, trial)
+            identity, is_loose = _as_probed(declared, requests, trial)
         is_pixels = identity.box_format == "pixels"
         # Boxes that fit another format loosely, or none, may be pixels of a resized image.
-        in_doubt = is_pixels or (declared.box_format_from != "setting" and fit < _PRECISE)
-        # A hint states the size, so the model's boxes do not depend on it.
-        if in_doubt and not declared.box_hint and not trial.seen_size(sizes[0]):
+        if (is_pixels or is_loose) and not trial.seen_size(sizes[0]):
             presumed = is_pixels and family is not None and family.counts_patches
             check_size_is_kept(trial, requests, sizes, identity, presumed)
     if not identity.box_format:
@@ -65,8 +63,8 @@ def as_seen(query: BoxQuery, identity: Identity) -> BoxQuery:
 
 def _as_probed(
     declared: SomeIdentity, requests: Sequence[Request], trial: Trial
-) -> tuple[SomeIdentity, float]:
-    """The identity, and how well the best format fits."""
+) -> tuple[SomeIdentity, bool]:
+    """The identity, and whether the model gave boxes that no format fits precisely."""
     items: list[Any] = [request.item for request in requests]
     records = [
         score_boxes(replace(item, seen_size=trial.seen_size(item.sent_size)), response, "pixels")
@@ -74,15 +72,15 @@ def _as_probed(
         if not response.failure
     ]
     fits = probe.format_fits(records)
-    fit = max(fits.values())
+    is_loose = max(fits.values()) < _PRECISE and any(record.reading for record in records)
     # The prompt stays as it was probed, even if its hint names another format.
     if declared.box_format in probe.fitting_formats(fits):
-        return replace(declared, box_format_from="probe"), fit
+        return replace(declared, box_format_from="probe"), is_loose
     if not (shown := probe.fitting_format(fits)):
-        return declared, fit
+        return declared, is_loose
     if declared.box_format:
         log.info("The model's boxes have the format %s, unlike its family's.", shown)
-    return replace(declared, box_format=shown, box_format_from="probe"), fit
+    return replace(declared, box_format=shown, box_format_from="probe"), is_loose
 
 
 def _family(identity: Identity) -> Family | None:

@@ -164,6 +164,9 @@ def qwen_server(server, least=3136, most=12_845_056, slip=0, counts=True):
         ("Qwen2.5-VL", "mmad_bbox", {"least": 1_003_520}, "auto"),
         ("Qwen2.5-VL", "mmad_bbox", {"least": 802_816}, "auto"),  # Its pixels pass for 1000.
         ("my-model", "mmad_bbox", {"least": 900_000}, "auto"),
+        ("gpt-4o", "mmad_bbox", {"most": 200_704}, "auto"),
+        ("gpt-4o", "mmad_bbox", {"most": 50_176}, "auto"),
+        ("claude-opus-4", "mmad_bbox", {"most": 50_176}, "auto"),
         ("qwen2-vl-sft", "mmad_bbox", {"most": 50_176}, "auto"),
         ("my-model", "mmad_bbox", {"most": 50_176, "counts": False}, "auto"),
     ],
