@@ -17,18 +17,21 @@ _SECRET_IN_TEXT = re.compile(
         )(?P<secret>(?!\[REDACTED\])[^\s,&@'"()}}]+)""",
     re.IGNORECASE | re.VERBOSE,
 )
+# In a command's arguments, a key has any character but a comma.
+_SECRET_ARGUMENT = re.compile(rf"(?:^|[,=]){_NAME}=([^,]+)", re.IGNORECASE)
 _known: set[str] = set()
 
 
 def remember(*sources: Any) -> None:
     """Note the keys in these arguments and in the environment, to hide them wherever they recur."""
     found = [*_secrets_in(sources), *_secrets_in(os.environ)]
-    # A placeholder such as "EMPTY" or "anything" may be a word of a reply, which must not change.
-    _known.update(key for key in found if len(key) >= (16 if key.isalpha() else 8))
+    _known.update(key for key in (x.strip(" \t\r\n'\"") for x in found) if len(key) >= 8)
 
 
-def without_known_keys(text: str) -> str:
-    for key in sorted(_known, key=len, reverse=True):
+def without_known_keys(text: str, even_words: bool = False) -> str:
+    """A placeholder such as "anything" may be a word of a reply, which must not change."""
+    keys = (key for key in _known if even_words or len(key) >= 16 or not key.isalpha())
+    for key in sorted(keys, key=len, reverse=True):
         text = text.replace(key, HIDDEN)
         # The host shortens a server's error message, which may cut a quoted key in two.
         start = text.rfind(key[:12])
@@ -46,6 +49,10 @@ def redact(value: Any) -> Any:
     return list(map(redact, value)) if isinstance(value, list | tuple) else value
 
 
+def redact_error(message: str) -> str:
+    return redact(without_known_keys(message, even_words=True))
+
+
 def hide_in_output() -> None:
     """For the rest of the process. The streams stay the same objects, since loggers keep them."""
     for stream in (sys.stdout, sys.stderr):
@@ -59,6 +66,7 @@ def is_secret(name: Any) -> bool:
 def _secrets_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield from (match["secret"] for match in _SECRET_IN_TEXT.finditer(value))
+        yield from _SECRET_ARGUMENT.findall(value)
     elif isinstance(value, Mapping):
         for name, item in value.items():
             yield from [str(item)] if is_secret(name) else _secrets_in(item)

@@ -32,6 +32,7 @@ class Model:
     base_revision: str | None = None
     server: str = ""
     config: dict[str, Any] = field(default_factory=dict)  # What it says of its architecture.
+    system_file: str = ""  # The text of the file that the argument system_prompt names.
 
     @property
     def short_name(self) -> str:

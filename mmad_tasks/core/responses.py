@@ -10,7 +10,8 @@ from mmad_tasks.core.request import Response
 _REJECTION = re.compile(r"Error code: (?:400|413|422)\b|\[SAFETY_BLOCKED")
 # Some servers answer 400 when the account is at fault, which says nothing about the request.
 _ACCOUNT = re.compile(
-    r"quota|credits?\b|billing|(?<!white )balance|api.key|rate.limit", re.IGNORECASE
+    r"quota|credits?\b|billing|(?<!white )balance|api.key|(?:rate|usage|spend\w*).limit",
+    re.IGNORECASE,
 )
 
 
@@ -35,5 +36,5 @@ def without_blocks(response: Response, tags: Iterable[tuple[str, str]]) -> Respo
 
 def failure(message: str) -> Response:
     rejected = _REJECTION.search(message) and not _ACCOUNT.search(message)
-    reply = secrets.redact(storable(message))
+    reply = storable(secrets.redact_error(message))
     return Response(reply=reply, failure="rejected" if rejected else "failed")

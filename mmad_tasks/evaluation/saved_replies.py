@@ -162,6 +162,6 @@ def _holds(row: dict[str, Any], request: Request) -> bool:
     """Whether the model would have written the same under this request's token limits."""
     response = row["response"]
     limit = request.limit_for(Response(**response))
-    if limit == row["limit"] or response["cut_off"]:
-        return limit == row["limit"]
-    return limit > row["limit"] or (response["output_tokens"] or limit) < limit
+    if response["cut_off"]:  # A server that allowed clearly less then may allow more now.
+        return limit == row["limit"] and (response["output_tokens"] or limit) >= 0.9 * limit
+    return limit >= row["limit"] or (response["output_tokens"] or limit) < limit

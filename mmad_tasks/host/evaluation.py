@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from mmad_tasks.models.ranks import across_ranks
 from mmad_tasks.runs.run import RunInfo
 from mmad_tasks.runs.summary import overview
 from mmad_tasks.workarounds.command_line import print_last
-from mmad_tasks.workarounds.evaluate_hook import HostCall
+from mmad_tasks.workarounds.evaluate_hook import HostCall, parsed
 
 
 def evaluate_ours(call: HostCall) -> Any:
@@ -31,6 +32,7 @@ def evaluate_ours(call: HostCall) -> Any:
     notice_once.cache_clear()
     if not is_first_rank():
         log.setLevel("WARNING")
+    _refuse_swallowed(parsed(call.given.get("gen_kwargs")))
     for task in call.tasks:
         _refuse_flags(task, call.options)
         task.selection = {}
@@ -40,7 +42,7 @@ def evaluate_ours(call: HostCall) -> Any:
     def answer(instances: list[Instance]) -> list[GenerationResult]:
         """The host calls this once it has applied --limit, and has started its processes."""
         given = {name for task in call.tasks for name in task.given}
-        asker = across_ranks(asker_for(call.lm, model.arguments, given))
+        asker = across_ranks(asker_for(call.lm, parsed(call.given.get("model_args")), given))
         tasks = [(task.plan, _described(task, model, asker, call)) for task in call.tasks]
         for task, outcome in zip(call.tasks, flow.evaluate(tasks, asker, storage), strict=True):
             outcomes[task.config.task], task.run = outcome, outcome.run
@@ -121,6 +123,15 @@ def _handed_back(instance: Instance, outcome: flow.Outcome) -> GenerationResult:
     instance.arguments = (request.text, *instance.arguments[1:])
     counts = TokenCounts(record.input_tokens, record.output_tokens, record.reasoning_tokens)
     return GenerationResult(record.reply, counts if counts.to_dict() else None)
+
+
+def _refuse_swallowed(gen_kwargs: dict[str, Any]) -> None:
+    for name, value in gen_kwargs.items():
+        if isinstance(value, str) and (lost := re.search(r",\s*(\w+)=[^'\"\]}]*$", value)):
+            raise MMADError(
+                f"In --gen_kwargs, a quote or bracket in the value of {name} has swallowed "
+                f"{lost[1]}. Remove it, or give the setting in a task file's generation_kwargs."
+            )
 
 
 def _refuse_flags(task: Any, options: dict[str, Any]) -> None:

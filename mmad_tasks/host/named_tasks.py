@@ -5,10 +5,12 @@ import fnmatch
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import yaml
+from more_itertools import always_iterable, map_reduce
 
 from mmad_tasks import secrets
 from mmad_tasks.evaluation.task_files import Config, TaskFiles, is_ours
@@ -35,7 +37,7 @@ def named_tasks(arguments: list[str]) -> Named:
     for config in listed if isinstance(listed, list) else [listed]:
         given = (config if isinstance(config, dict) else {}) | flags
         files = TaskFiles(given.get("include_path"))
-        index = files.configs
+        index = _tags(files.configs) | files.configs
         for name in str(given.get("tasks", "")).split(","):
             if name not in index:  # A pattern may match the host's tasks too.
                 found.append(None)
@@ -45,6 +47,13 @@ def named_tasks(arguments: list[str]) -> Named:
         faults += (x for path, x in files.unreadable.items() if any(found) or _may_be_ours(path))
     ours = [name for name in dict.fromkeys(found) if name]
     return Named(ours, bool(found) and all(found), "\n".join(dict.fromkeys(faults)))
+
+
+def _tags(configs: dict[str, Config]) -> dict[str, Config]:
+    """Each as a group."""
+    pairs = ((str(tag), x) for x in configs for tag in always_iterable(configs[x].get("tag")))
+    members = map_reduce(pairs, itemgetter(0), itemgetter(1))
+    return {tag: {"task": names} for tag, names in members.items()}
 
 
 def _may_be_ours(path: Path) -> bool:

@@ -44,11 +44,13 @@ def adopt_command() -> None:
         command_run.around_command(partial(_run, named))
 
 
+@command_run.silencing_the_launcher()
 def _stop_at_faults(named: Named) -> None:
     if named.faults:
         sys.exit(f"mmad: error: {named.faults}")
 
 
+@command_run.silencing_the_launcher()
 def _run(named: Named, command: Callable[[], object]) -> None:
     try:
         if named.ours:

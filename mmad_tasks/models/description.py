@@ -17,6 +17,7 @@ from huggingface_hub.errors import HFValidationError
 from mmad_tasks import secrets
 from mmad_tasks.core.identity import LOCAL_FILES, Model
 from mmad_tasks.evaluation.saved_replies import Weights
+from mmad_tasks.workarounds.api_back_ends import is_api
 from mmad_tasks.workarounds.back_ends import is_mmad_hf
 from mmad_tasks.workarounds.evaluate_hook import public_arguments
 
@@ -52,6 +53,7 @@ def describe(lm: Any, backend: Any, model_args: Any) -> Model:
         # The address may come from the environment, and another server may hold other weights.
         server=secrets.redact(str(getattr(getattr(lm, "client", None), "base_url", ""))),
         config=files.config or _architecture_in_memory(owners),
+        system_file=_text_of(str(arguments.get("system_prompt", ""))),
     )
 
 
@@ -60,7 +62,14 @@ def weights_of(lm: Any, model: Model, is_object: bool) -> Weights:
     if is_object and _holds_tensors([x for name, x in vars(lm).items() if name != "task_dict"]):
         return "in memory"
     is_whole = model.revision and (model.base_revision or not model.base)
-    return "known" if is_whole and not (is_object or model.server) else "hidden"
+    # A revision may also be that of a prompt's file, or of a server's model that is here too.
+    is_here = is_mmad_hf(lm) or _is_here(model.name, str(model.arguments.get("revision", "main")))
+    is_served = model.server or is_api(lm)
+    return "known" if is_whole and is_here and not (is_object or is_served) else "hidden"
+
+
+def _is_here(name: str, revision: str) -> bool:
+    return os.path.exists(os.path.expanduser(name)) or bool(_commit(name, revision))
 
 
 def _of_checkpoint(name: str, checkpoint: Any) -> Model:
@@ -138,6 +147,10 @@ def _file_of(name: str, file: str, revision: str = "main") -> Path | None:
     except HFValidationError:
         return None
     return Path(cached) if isinstance(cached, str) else None
+
+
+def _text_of(name: str) -> str:
+    return Path(name).read_text(errors="replace").strip() if os.path.isfile(name) else ""
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -76,8 +76,8 @@ def standing(run: Run, trained_on: str = "none", *, pinned_data: bool) -> Standi
 
 def system_prompts(info: RunInfo) -> list[str]:
     """The text that the back end was told to put before our prompt, or after it."""
-    arguments = info.model.arguments
-    texts = (arguments.get(name) for name in ("system_prompt", "reasoning_prompt"))
+    given = info.model.arguments.get
+    texts = (info.model.system_file or given("system_prompt"), given("reasoning_prompt"))
     return [str(text) for text in texts if text]
 
 

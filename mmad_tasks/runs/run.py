@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import category_of, source_of
 from mmad_tasks.core.intervals import interval
 from mmad_tasks.core.kind import Kind, Result
+from mmad_tasks.core.request import DEFAULT_GENERATION
 from mmad_tasks.kinds import kind_of
 from mmad_tasks.runs.usage import Usage, projected, usage_of
 
@@ -42,6 +43,23 @@ class RunInfo(Identity):
     reused: Reused | None = None
     whole: int | None = None  # The task's requests without --limit and --offset.
     pace: float | None = None  # The seconds that a request would add to a long run.
+
+    def facts(self) -> dict[str, str]:
+        """A limit of ours that yielded to a server does not make another run, since how far it
+        yields depends on which requests an attempt had left.
+        """
+        given = self.given_generation
+        generation = dict(self.generation)
+        if given is not None and not given.keys() & {
+            "max_new_tokens",
+            "max_tokens",
+            "max_completion_tokens",
+        }:
+            least = DEFAULT_GENERATION["max_new_tokens"]
+            generation["max_new_tokens"] = max(least, generation.get("max_new_tokens", 0))
+        if given is not None and "reasoning_limit" not in given:
+            generation.pop("reasoning_limit", None)
+        return Identity.facts(replace(self, generation=generation))
 
 
 @dataclass(frozen=True)

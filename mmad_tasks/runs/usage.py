@@ -17,7 +17,7 @@ def usage_of(answers: Sequence[Response], model: Model, date: str) -> Usage:
     for name in USAGE:
         stated = [value for answer in answers if (value := getattr(answer, name)) is not None]
         usage[name] = round(sum(stated), 3) if stated else None
-    is_local = model.revision and not model.server
+    is_local = model.revision and not model.server and "litellm" not in model.backend
     priced = _price(usage, model, date) if usage["input_tokens"] and not is_local else None
     return usage | dict(zip(("cost_usd", "priced_as"), priced or (None, None), strict=True))
 

@@ -4,6 +4,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from more_itertools import always_iterable
+
 from mmad_tasks.workarounds.call_stack import host_frame
 
 
@@ -17,9 +19,22 @@ def add_task_folder(folder: Path) -> None:
     @functools.wraps(initialize)
     def with_ours(self: Any, include_path: Any = None, include_defaults: bool = True) -> Any:
         ours = initialize(self, str(folder), False) if include_defaults else {}
-        return ours | initialize(self, include_path, include_defaults)
+        return _with_our_tags(ours | initialize(self, include_path, include_defaults))
 
     TaskManager.initialize_tasks = with_ours
+
+
+def _with_our_tags(index: dict[str, Any]) -> dict[str, Any]:
+    """The host ignores the tags of a task that names a class."""
+    from lmms_eval.utils import load_yaml_config
+
+    for name in [name for name in index if index[name]["type"] == "python_task"]:
+        config = load_yaml_config(index[name]["yaml_path"], mode="simple")
+        for tag in always_iterable(config.get("tag") if "mmad_tasks." in str(config) else None):
+            entry = index.setdefault(tag, {"type": "tag", "task": [], "yaml_path": -1})
+            if entry["type"] == "tag":
+                entry["task"].append(name)
+    return index
 
 
 def print_last(results: dict[str, Any], text: str) -> None:

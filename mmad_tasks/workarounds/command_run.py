@@ -1,7 +1,10 @@
 """Patches that last for one run of the host's command."""
 
 import argparse
+import atexit
 import json
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +14,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 from more_itertools import always_iterable, ilen
 from tqdm import tqdm
 
@@ -18,6 +22,7 @@ from mmad_tasks import secrets
 from mmad_tasks.errors import log
 
 _HOST = "lmms_eval.__main__"
+_LAUNCHER = re.compile(r"python\S* (?:-m )?accelerate(?: |-|\.commands\.)launch ", re.IGNORECASE)
 
 
 def around_command(run: Callable[[Callable[[], object]], None]) -> None:
@@ -87,6 +92,24 @@ def without_keys() -> Iterator[None]:
         _wrapped(host, "cli_evaluate_single", evaluating),
     ):
         yield
+
+
+@contextmanager
+def silencing_the_launcher() -> Iterator[None]:
+    """When its one process fails, `accelerate launch` prints the command with any key in it.
+    If it is told to stop first, it exits with 143 and prints nothing.
+    """
+    has_key = any(secrets.without_known_keys(x) != x for x in sys.argv)
+    try:
+        yield
+    except BaseException as error:
+        has_failed = not isinstance(error, SystemExit) or error.code
+        if has_key and has_failed and "TORCHELASTIC_RUN_ID" not in os.environ:
+            with suppress(psutil.Error):
+                parent = psutil.Process(os.getppid())
+                if _LAUNCHER.match(" ".join(Path(x).name for x in parent.cmdline())):
+                    atexit.register(parent.terminate)
+        raise
 
 
 @contextmanager

@@ -117,10 +117,14 @@ def install(task_type: type, evaluate_ours: Callable[[HostCall], Any]) -> None:
 
 def public_arguments(model_args: Any) -> dict[str, Any]:
     """The model's arguments with its keys hidden, here and wherever they recur."""
-    is_text = isinstance(model_args, str)
-    arguments = utils.simple_parse_args_string(model_args) if is_text else model_args
-    secrets.remember(arguments)
+    secrets.remember(arguments := parsed(model_args))
     return secrets.redact(arguments)
+
+
+def parsed(arguments: Any) -> dict[str, Any]:
+    """The value of --model_args or --gen_kwargs, as the host reads it."""
+    is_text = isinstance(arguments, str)
+    return utils.simple_parse_args_string(arguments) if is_text else arguments or {}
 
 
 @contextmanager

@@ -196,6 +196,8 @@ def test_default_waits_span_about_a_minute_once_and_follow_the_server():
     assert 60 < sum(waits(retrying)) < 70
     assert waits(retrying) == []
     assert waits(Retrying(5, 1), retry_after=30) == [30, 30]
+    assert waits(Retrying(5, 1), retry_after=90) == [90]
+    assert waits(Retrying(5, 1), retry_after=3600) == []
 
 
 def test_the_time_that_a_server_hangs_counts_as_waiting(monkeypatch):

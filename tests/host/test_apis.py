@@ -1,8 +1,12 @@
 """What is sent to a server, what is learnt from its refusals, and how its answers are read."""
 
 import json
+import os
+import subprocess
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from command_line import mmad, mmad_json
@@ -10,7 +14,9 @@ from live_runs import evaluate, scores, stored
 from made_roots import failing_on, knows_the_answer
 from model_stand_in import Refused
 
+from mmad_tasks.core.responses import failure
 from mmad_tasks.errors import MMADError
+from mmad_tasks.models.description import describe, weights_of
 
 SHAPES = json.loads((Path(__file__).parents[1] / "cases/api_responses.json").read_text())
 
@@ -101,7 +107,14 @@ EXACT = "This model's maximum context length is {} tokens. You requested 2600 in
 VAGUE = "The maximum context length is {}. You asked for {} output and at least {} input tokens."
 
 
-@pytest.mark.parametrize(("wording", "length"), [(EXACT, 9000), (VAGUE, 12000), (EXACT, 4096)])
+RANGE = "max_tokens must be between 1 and 6400"
+GEMINI = "maxOutputTokens is {1}, but the supported range is from 1 (inclusive) to 6401 (exclusive)"
+
+
+@pytest.mark.parametrize(
+    ("wording", "length"),
+    [(EXACT, 9000), (VAGUE, 12000), (EXACT, 4096), (RANGE, 9000), (GEMINI, 9000)],
+)
 def test_our_limit_yields_to_the_models_length(wording, length, server, root, tmp_path):
     server.model = of_length(length, wording)
     results = evaluate(server, output=tmp_path, extra=",num_concurrent=1")
@@ -109,6 +122,62 @@ def test_our_limit_yields_to_the_models_length(wording, length, server, root, tm
     assert len(server.requests) <= 40 + 4
     generation = stored(tmp_path)[0]["generation"]
     assert generation["reasoning_limit"] == server.requests[-1].body["max_tokens"]
+
+
+def test_a_reply_that_a_short_server_cut_off_is_asked_again_of_a_longer_one(server, root, tmp_path):
+    def hard_at_times(request):
+        return reasoner(request, 6000 if "question 2" in request.question else 9)
+
+    def short(request):
+        of_length(4096, EXACT)(request)
+        return hard_at_times(request)
+
+    server.model = failing_on("Image 7", otherwise=short)
+    assert scores(evaluate(server, output=tmp_path))["accuracy"] < 90
+    server.model = hard_at_times
+    assert scores(evaluate(server, output=tmp_path))["accuracy"] == 100
+    assert mmad_json("score", tmp_path)["accuracy"] == 100  # The attempts are one run.
+
+
+def test_a_stray_quote_in_the_generation_settings_sends_nothing(server, root):
+    with pytest.raises(MMADError, match="until has swallowed top_k"):
+        evaluate(server, gen_kwargs="until=That's all,top_k=3")
+    assert not server.requests
+
+
+def test_a_key_from_a_file_with_windows_line_ends(server, root, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-0123456789\r")
+    evaluate(server, model_args=server.arguments().replace("api_key=EMPTY,", ""), limit=1)
+    assert server.requests[0].key == "sk-0123456789"
+
+
+@pytest.mark.parametrize("reason", ["abort", "error"])
+def test_a_reply_that_the_server_broke_off_is_asked_again(reason, server, root):
+    first = iter([("It is", 2, reason)])
+    server.model = lambda request: next(first, None) or knows_the_answer(request)
+    assert (scores(evaluate(server))["accuracy"], len(server.requests)) == (100, 41)
+
+
+def test_a_spent_limit_is_no_rejection_of_the_content():
+    message = "Error code: 400 - You have reached your specified API usage limits."
+    assert failure(message).failure == "failed"
+
+
+def test_a_system_prompts_file_vouches_for_no_weights_and_is_in_the_bundle(server, root, tmp_path):
+    (file := tmp_path / "system.txt").write_text("Be brief, and don't guess.\n")
+    remote = SimpleNamespace(generate_until=None)
+    model = describe(remote, "gemini", f"model=m,system_prompt={file}")
+    assert weights_of(remote, model, is_object=False) == "hidden"
+
+    evaluate(server, output=tmp_path / "out", extra=f",system_prompt={file}")
+    mmad("submit", tmp_path / "out", "-o", bundle := tmp_path / "b", "--trained-on", "none")
+    assert "Be brief, and don't guess." in (bundle / "request.md").read_text()
+    (tmp_path / "lmms_eval").write_text('#!/bin/sh\ncat "${4##*system_prompt=}"')
+    (tmp_path / "lmms_eval").chmod(0o755)
+    file.unlink()
+    env = {"PATH": f"{tmp_path}:{os.defpath}"}
+    sent = subprocess.check_output(["sh", "reproduce.sh"], cwd=bundle, env=env, text=True)
+    assert sent == "Be brief, and don't guess."
 
 
 @pytest.mark.parametrize(
@@ -144,6 +213,7 @@ def test_every_setting_is_sent(server, root, tmp_path):
     ("before", "message"),
     [
         ("system_prompt=You're an inspector,", "swallowed model, base_url"),
+        ('api_key=sk-0123456789",', "swallowed model, base_url"),
         ("note=[1,", "swallowed model, base_url"),
         ("reasoning_effort=low,", "move it to --gen_kwargs"),
         ("api_base=http://127.0.0.1:9,", "address is base_url"),
@@ -249,6 +319,17 @@ def test_a_loop_stops_at_the_short_limit(server, root, tmp_path):
     assert [request.body["max_tokens"] for request in server.requests] == [2048] * 40
     assert "40 replies were cut off at the limit of 2048" in summary
     assert "reasoning_limit" not in stored(tmp_path)[0]["generation"]
+
+
+@pytest.mark.parametrize("loop", ["", "\n" * 2048, str(list(range(700)))], ids=len)
+def test_few_requests_are_spent_on_a_loop_that_might_be_reasoning(loop, server, root):
+    def model(request):
+        time.sleep(0.05)
+        return loop, request.body["max_tokens"], "length"
+
+    server.model = model
+    evaluate(server)
+    assert sum(request.body["max_tokens"] > 2048 for request in server.requests) <= 5
 
 
 def test_the_users_limit_holds_for_reasoning_and_its_replies_not_for_ours(server, root, tmp_path):

@@ -118,7 +118,7 @@ def test_the_hosts_command_is_left_as_it_was(server, root, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["lmms_eval", *flags])
     make_table = host.make_table
     host.cli_evaluate()
-    assert capsys.readouterr().out.split()[-2] == "Signature:"
+    assert capsys.readouterr().out.split()[-4::2] == ["Signature:", "Records:"]
     assert host.make_table is make_table
 
 

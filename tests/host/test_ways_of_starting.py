@@ -16,7 +16,7 @@ OURS = "class: !function mmad_tasks.host.task.MMADTask\n"
 def task_files(tmp_path, monkeypatch):
     files = {
         "tasks/base_yaml": OURS,
-        "tasks/deep/mine.yaml": "include: ../base_yaml\ntask: mine\n",
+        "tasks/deep/mine.yaml": "include: ../base_yaml\ntask: mine\ntag: [suite]\n",
         "tasks/theirs.yaml": "task: theirs\ndataset_path: a/b\n",
         "tasks/lab.yaml": "group: lab\ntask: [mine, {task: mmad_0shot, task_alias: Zero}]\n",
         "tasks/all.yaml": "group: all\ntask: [all, mme, {group: inner, task: [lab]}]\n",
@@ -37,6 +37,7 @@ def task_files(tmp_path, monkeypatch):
         ("--tasks mmad_l*", ["mmad_lite"], False),
         ("--tasks mme,mmad_of_theirs --model mmad_hf", [], False),
         ("--tasks mine", [], False),
+        ("--tasks suite --include_path tasks", ["mine"], True),
         ("--tasks theirs --include_path tasks", [], False),
         ("--tasks lab --include_path tasks", ["mine", "mmad_0shot"], True),
         ("--tasks all --include_path tasks", ["mine", "mmad_0shot"], False),
@@ -67,6 +68,15 @@ def test_failed_requests_under_the_hosts_script_with_wandb(server, root, tmp_pat
     assert any(name.endswith(".wandb") for name in files_with("--model_args", tmp_path))
     for secret in (KEY[:5], KEY[-12:], TOKEN):
         assert (secret in printed, files_with(secret, tmp_path)) == (False, [])
+
+
+def test_the_launcher_of_one_process_prints_no_key_after_a_failure(server, root, tmp_path):
+    server.model = failing_on("Image 7")
+    flags = ("--model", "openai", "--model_args", server.arguments().replace("EMPTY", KEY))
+    flags += ("--tasks", "suite", "--include_path", "tasks")
+    launch = ("accelerate", "launch", "--num_processes", 1, "-m", "lmms_eval")
+    status, printed = run(*launch, *flags, cwd=tmp_path)
+    assert status and "5 requests failed" in printed and KEY not in printed, printed
 
 
 def test_a_command_without_an_output_path_loses_no_reply(server, root, tmp_path):

@@ -14,6 +14,7 @@ from mmad_tasks.evaluation.task_files import TASK_FOLDER, protocol_of
 from mmad_tasks.runs.run import RunInfo
 
 SPLIT = "images.txt"  # The bundle's list of the images that a split kept.
+_SYSTEM = "reproduced_system_prompt.txt"
 # Where the run had none of these, the shell that repeats it must not supply one.
 _CLEARED = ("MMAD_DATA", "MMAD_SOURCES", "MMAD_ONLY", "MMAD_EXCLUDE", "LMMS_IMAGE_ENCODE_FORMAT")
 
@@ -57,6 +58,9 @@ def _variables(info: RunInfo) -> dict[str, str]:
 def _model_flags(model: Model, steps: list[str]) -> list[str]:
     """A Hub model is held to its commit, since its name follows whatever was pushed last."""
     arguments, weights = dict(model.arguments), ""
+    if model.system_file:
+        steps.append(f"printf %s {shlex.quote(model.system_file)} > {_SYSTEM}")
+        arguments["system_prompt"] = _SYSTEM
     revisions = [model.revision, model.base == model.name and model.base_revision]
     commit = next((x for x in revisions if x and not x.startswith(LOCAL_FILES)), None)
     key = next((key for key, value in arguments.items() if value == model.name), None)

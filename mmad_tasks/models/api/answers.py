@@ -25,6 +25,8 @@ def read(content: bytes | str, limit: int) -> Response:
 
 def _response(choice: dict[str, Any], usage: dict[str, Any], limit: int) -> Response:
     reason = choice.get("finish_reason")
+    if reason in ("abort", "error", "insufficient_system_resource"):
+        raise Trouble(f"The server broke off its reply, with the finish reason {reason}.")
     message = (choice.get("message") or {}) if reason else choice["message"]
     content = message.get("content")
     parts = content if isinstance(content, list) else [content]

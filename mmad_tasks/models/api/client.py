@@ -24,6 +24,8 @@ class SdkClient:
         client = endpoint.client
         if isinstance(client, openai.AsyncOpenAI):
             client = openai.OpenAI(api_key=client.api_key, base_url=client.base_url)
+        if client.api_key != client.api_key.strip():  # As a file with Windows line ends gives it.
+            client = client.with_options(api_key=client.api_key.strip())
         self._client, self._path = client, "/chat/completions"
         if isinstance(client, openai.AzureOpenAI) and "/deployments" not in client.base_url.path:
             self._path = f"/deployments/{quote(endpoint.model, safe='')}{self._path}"
@@ -50,7 +52,7 @@ class LiteLlmClient:
         if "litellm" in type(endpoint.client).__module__ and not find_spec("litellm"):
             raise MMADError("--model litellm needs its package: pip install litellm")
         self._create = endpoint.client.chat.completions.create
-        self._key = {"api_key": endpoint.api_key} if endpoint.api_key else {}
+        self._key = {"api_key": endpoint.api_key.strip()} if endpoint.api_key else {}
 
     def complete(self, body: Json, timeout: float) -> tuple[Any, int]:
         content = orjson.dumps(body)

@@ -16,12 +16,13 @@ _NOT_PARAMETERS = ("max_new_tokens", "reasoning_limit", "do_sample", "until", "e
 _ABOUT_CACHE = re.compile(r"prompt_cache|cache_control")
 _TOO_LONG = re.compile(
     r"context (?:length|window|size|limit)|max_model_len|maximum (?:model )?length"
-    r"|max_(?:new_|completion_|output_)?tokens.*"
-    r"(?:too large|range|at most|less than|exceed|[<>]=? ?\d)",
+    r"|max_?(?:new|completion|output)?_?tokens.*"
+    r"(?:too large|range|between|at most|less than|exceed|[<>]=? ?\d)",
     re.IGNORECASE | re.DOTALL,
 )
 _MOST = re.compile(
-    r"(?:length (?:is|of)|at most|equal to|[<>]=?|\[1,|max_model_len\S*=)\W{0,3}(\d+)"
+    r"(?:length (?:is|of)|at most|equal to|[<>]=?|\[1,|max_model_len\S*="
+    r"|between \d+ and|\(inclusive\) to)\W{0,3}(\d+)"
 )
 _PROMPT = re.compile(r"(\d+) (?:tokens )?(?:in the messages|input tokens|from the input)")
 _STEP = 64  # A lowered limit is a multiple of this, which leaves room for longer prompts.

@@ -5,6 +5,7 @@ reply that is cut off while reasoning is asked for again under the long one. Fro
 start under the long limit, since a second attempt pays for the first one's tokens twice.
 """
 
+import threading
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,6 +23,7 @@ class Reasoning:
         self._needs_room = False
         self._template_opens = False  # Replies close a block that they did not open.
         self._wrong_guesses = 0
+        self._guessing = threading.Semaphore(_MOST_GUESSES)
 
     def finished(self, request: Request, ask: Callable[[int], Response]) -> Response:
         """`ask` takes a token limit."""
@@ -29,16 +31,25 @@ class Reasoning:
             return ask(request.limit)
         if self._needs_room:
             response = ask(request.reasoning_limit)
-            if response.cut_off and not self._is_reasoning(response):
+            if response.cut_off and not (self._is_reasoning(response) or _is_blank(response)):
                 self._needs_room = False
             return response
 
         first = ask(request.limit)
         self._template_opens |= "</think>" in first.reply and "<think>" not in first.reply
-        if not first.cut_off or not (self._is_reasoning(first) or self._may_be_reasoning(first)):
+        if not first.cut_off or not (self._is_reasoning(first) or _may_be_reasoning(first)):
             return first
+        if not self._is_reasoning(first):
+            with self._guessing:  # The others wait to see what a few such guesses show.
+                if not self._needs_room:
+                    gave_up = self._wrong_guesses >= _MOST_GUESSES
+                    return first if gave_up else self._again(first, request, ask)
+        return self._again(first, request, ask)
+
+    def _again(self, first: Response, request: Request, ask: Callable[[int], Response]) -> Response:
         second = ask(request.reasoning_limit)
-        if self._is_reasoning(first) or second.reasons:
+        was_hidden = _is_blank(first) and not _is_blank(second)
+        if self._is_reasoning(first) or second.reasons or was_hidden:
             self._needs_room = True
             notice_once(
                 f"The model reasons, so its replies may have {request.reasoning_limit:,} tokens."
@@ -52,10 +63,14 @@ class Reasoning:
         return replace(second, **{name: total for name, total in spent.items() if total})
 
     def _is_reasoning(self, cut_off: Response) -> bool:
-        """A server that hides reasoning gives no text for the tokens."""
-        return cut_off.reasons or not cut_off.reply.strip() or self._template_opens
+        return cut_off.reasons or self._template_opens
 
-    def _may_be_reasoning(self, cut_off: Response) -> bool:
-        """Where the chat template opens the block, unfinished reasoning is plain prose."""
-        tail = cut_off.reply[-_TAIL:].encode()
-        return self._wrong_guesses < _MOST_GUESSES and len(zlib.compress(tail)) > _TAIL / 5
+
+def _may_be_reasoning(cut_off: Response) -> bool:
+    """Where the chat template opens the block, unfinished reasoning is plain prose."""
+    return _is_blank(cut_off) or len(zlib.compress(cut_off.reply[-_TAIL:].encode())) > _TAIL / 5
+
+
+def _is_blank(response: Response) -> bool:
+    """As when a server hides reasoning. A loop of white space is longer."""
+    return len(response.reply) < 100 and not response.reply.strip()

@@ -17,6 +17,7 @@ T = TypeVar("T")
 # Times retry_backoff_s. The host's five retries then outlast a rate limit's minute.
 _STEPS, _JITTER = (1, 3, 9, 20, 28), 1.1
 _PATIENCE_SECONDS = 70  # Unless the user's own waits add up to more.
+_LONGEST_PAUSE = 300  # That a server may ask for once. A longer one is a quota.
 _MOST_CHARACTERS = 1000  # Some servers quote the whole request.
 _TOO_LARGE = re.compile(
     r"(?:body|payload|entity|image|request)[\w ]{0,24}"
@@ -34,7 +35,7 @@ class Trouble(Exception):
     retry_after: float = 0
 
     def __str__(self) -> str:
-        return printable(secrets.redact(self.message)[:_MOST_CHARACTERS])
+        return printable(secrets.redact_error(self.message)[:_MOST_CHARACTERS])
 
     @property
     def advice(self) -> str:
@@ -85,6 +86,8 @@ class Retrying:
 
     def _next_wait(self, retries: int, waited: float, trouble: Trouble) -> float | None:
         left = max(_PATIENCE_SECONDS, _JITTER * sum(self._waits)) - waited
+        if not waited and trouble.retry_after <= _LONGEST_PAUSE:
+            left = max(left, trouble.retry_after + 1)
         if retries == len(self._waits) or left <= trouble.retry_after:
             return None
         wait = min(
