@@ -54,15 +54,17 @@ def _resized(
         return None
     records += _records(trial, requests[1:])
     as_sent = _fit(records, size, box_format)
+    precise = max(0.8, as_sent + 0.15)
     if not tokens:  # Then only boxes that are precise at another size are evidence.
         seen = max(_possible_sizes(size), key=lambda seen: _fit(records, seen))
-        return seen if _fit(records, seen) >= max(0.8, as_sent + 0.15) else None
+        return seen if _fit(records, seen) >= precise else None
     # Another architecture counts tokens another way, so the boxes have a say.
     seen = min(_possible_sizes(size), key=lambda seen: abs(math.prod(seen) - area))
     resized = _fit(records, seen)
     if presumed:
         return None if as_sent >= max(FITS_FROM, resized) or as_sent > 2 * resized + 0.02 else seen
-    return seen if resized >= max(FITS_FROM, as_sent + 0.1) else None
+    is_near = 0.8 < area / math.prod(size) < 1.25  # Loose boxes may favour such a size by chance.
+    return seen if resized >= (precise if is_near else max(FITS_FROM, as_sent + 0.1)) else None
 
 
 def _possible_sizes(size: Size) -> list[Size]:

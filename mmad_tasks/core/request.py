@@ -84,7 +84,8 @@ class Request:
         object.__setattr__(self, "limit", self.generation["max_new_tokens"])
 
     def limit_for(self, response: "Response") -> int:
-        return self.reasoning_limit if response.reasons else self.limit
+        had_more = response.reasons or (response.output_tokens or 0) > self.limit
+        return self.reasoning_limit if had_more else self.limit
 
     @property
     def pictures(self) -> list[Picture]:

@@ -10,7 +10,8 @@ from mmad_tasks.core.request import Response
 _REJECTION = re.compile(r"Error code: (?:400|413|422)\b|\[SAFETY_BLOCKED")
 # Some servers answer 400 when the account is at fault, which says nothing about the request.
 _ACCOUNT = re.compile(
-    r"quota|credits?\b|billing|(?<!white )balance|api.key|(?:rate|usage|spend\w*).limit",
+    r"quota|credits?\b(?! (?:were|was))|billing"
+    r"|(?<!white )balance|api.key|(?:rate|usage|spend\w*).limit",
     re.IGNORECASE,
 )
 

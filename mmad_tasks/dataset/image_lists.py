@@ -20,8 +20,11 @@ _MAX_BYTES = 20_000_000
 _MAX_LINE = 4096
 _WILDCARD = re.compile(r"[*?[]")
 _QUOTES = re.compile(r"""^\[?\s*["'“”]+|["'“”]+\s*\]?,?$""")  # Also at a list's ends.
-_IMAGE_FILE = re.compile(r"\.(?:png|jpe?g|bmp|tiff?|webp|p[gp]m)\b|\*", re.IGNORECASE)
-_NO_QUERY = re.compile(r"mask|ground_truth|\btrain[/\\]+good\b", re.IGNORECASE)
+_IMAGE_FILE = re.compile(r"\.(?:png|jpe?g|bmp|tiff?|webp|p[gp]m)\b", re.IGNORECASE)
+# In the last four parts of the path of a reference or a mask.
+_NO_QUERY = re.compile(
+    r"(?:^|/)(?:train|gt|ground_truth|(?:r[gb]+_)?masks?)/|_(?:mask|gt)\.\w+\W*$"
+)
 FORM = (
     "A line is an image's key, a path that ends in one, a folder, or a pattern such as VisA/pcb*/*."
 )
@@ -59,9 +62,9 @@ class ImageList:
         cells, words = _paths(line, r"[,;\t]"), _paths(line, r"\s")
         find = cache(self._find)  # Most lines are one cell and one word.
         for cell in cells:
-            images = [x for x in _paths(cell, r"\s") if _IMAGE_FILE.search(x)]
+            images = list(filter(self._means_queries, _paths(cell, r"\s")))
             is_known = len(images) < 2 and (find(cell) or (not cells[1:] and find(line)))
-            if not (is_known or all(find(x) or _NO_QUERY.search(x) for x in images)):
+            if not (is_known or all(map(find, images))):
                 return set()
         by_word = list(map(find, words))
         if words[1:]:  # Or they are parts of one path, of which the first may name a folder.
@@ -70,6 +73,11 @@ class ImageList:
         found = [keys for keys in [*found, *by_word] if keys]
         # A folder beside one of its images is that image's category.
         return {key for keys in found if not any(x < keys for x in found) for key in keys}
+
+    def _means_queries(self, path: str) -> bool:
+        parts = _spelling(path.strip("[]{}\"'“”")).split("/")
+        is_ours = _IMAGE_FILE.search(path) or any(map(self._is_folder, parts))
+        return bool(is_ours) and not _NO_QUERY.search("/".join(parts[-4:]))
 
     def _find(self, text: str) -> set[str]:
         parts = _spelling(_QUOTES.sub("", text.strip()).strip()).split("/")

@@ -20,6 +20,7 @@ from mmad_tasks.runs.run_files import UNFINISHED
 
 def unfinished(job: Job, folder: Path) -> Iterator[SavedFile]:
     by_place = {request.item.place: request for request in job.requests}
+    limit = job.info.generation["max_new_tokens"]
     for path in _paths(folder, job.info):
         lines = list(_lines(path))
         # Under the same --limit, release 0.1 chose other questions.
@@ -29,7 +30,7 @@ def unfinished(job: Job, folder: Path) -> Iterator[SavedFile]:
             request: Saved(response, time)
             for index, response, time in lines
             if (request := by_place.get(job.plan.in_file_order[index].place))
-            and not (response.cut_off and request.limit_for(response) > request.limit)
+            and not (response.cut_off and request.limit_for(response) > limit)
             and not _is_among(request.item, reordered)
         }
         yield SavedFile(path, replies, only_ours, vouched=False)

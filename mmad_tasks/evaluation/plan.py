@@ -11,6 +11,7 @@ from mmad_tasks.core.digest import digest
 from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import category_of, fair_order, lite_subset, source_of
 from mmad_tasks.core.protocol import Protocol
+from mmad_tasks.core.reply_text import has_reasoning
 from mmad_tasks.core.request import Item, Picture, Prompt, Request, Size, canonical
 from mmad_tasks.core.settings import Settings
 from mmad_tasks.core.template import Context
@@ -99,6 +100,10 @@ class Plan:
         prompt = tuple(part if isinstance(part, str) else self._as_sent(part) for part in parts)
         system = identity.protocol.system if identity.system_turn else None
         generation, followed = canonical(identity.generation), identity.protocol.history
+        if not all(has_reasoning(start) for start, _ in identity.reasoning_tags):
+            # No back end would see that such a reply is reasoning, so all get the longer limit.
+            longer = max(generation.get("reasoning_limit", 0), generation["max_new_tokens"])
+            generation = generation | {"max_new_tokens": longer}
         # A prompt of one's own may hide the question or its options, which a function still gets.
         apart = identity.protocol.prompt and item.place
         return Request(identity.task, item, prompt, generation, system or "", followed, apart=apart)

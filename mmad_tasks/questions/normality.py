@@ -12,11 +12,12 @@ from mmad_tasks.questions.question import DISCRIMINATION, Question
 
 _DEFECTIVE = re.compile(r"\b(?:defect|damage|anomal|abnormal|flaw(?!less)|fault|broken\b|wrong\b)")
 _SOUND = re.compile(r"\b(?:normal|good|ok|okay|fine|intact|flawless|undamaged|acceptable)\b")
-# "Does it differ from a good part?" does not ask whether it is good.
+# "Does it differ from a good part?" does not ask whether it is good, but "Does it match one?" does.
 _A_REFERENCE = re.compile(
-    rf"\b(?:the|(?:from|with|to|than|unlike|against|versus|vs\.?|as|match\w*|resembl\w+)"
-    rf"(?: an?)?) {_SOUND.pattern}"
+    rf"\b(?:from|than|versus|vs\.?|against|unlike|compar\w+ (?:with|to))(?: an?| the)?"
+    rf" {_SOUND.pattern}|\bthe {_SOUND.pattern} (?:sample|image|picture|reference|template|one)"
 )
+_ALIKE = re.compile(r"\b(?:same|match\w*|like|identical|similar|resembl\w+|consistent)\b")
 _TURNS_THE_SENSE = re.compile(r"\b(?:no|non|not|free|without|pass\w*|absen\w+|lack\w*)\b|n't")
 
 
@@ -42,7 +43,9 @@ def check_normality(questions: Iterable[Question]) -> None:
         for x in rest
         if source_of(x.image) not in SOURCES and _answer_says_normal(x) is None
     }
-    suspects = list(unread.values()) if len(unread) > 1 else []
+    suspects = list(unread.values())
+    if len(suspects) == 1 and not any(_is_answered_otherwise(x, suspects[0]) for x in rest):
+        suspects = []
     for folder in map_reduce(rest, lambda x: x.image.rpartition("/")[0]).values():
         if len({x.image for x in folder}) > 1 and all(map(_answer_says_normal, folder)):
             suspects.append(folder[0])
@@ -53,6 +56,11 @@ def check_normality(questions: Iterable[Question]) -> None:
             f"are, but their category has no folder named good: see {examples}. Put the normal "
             "images in a folder named good, in mmad.json too, and run the task with that."
         )
+
+
+def _is_answered_otherwise(one: Question, other: Question) -> bool:
+    is_alike = set(one.options.values()) == set(other.options.values()) and one.text == other.text
+    return is_alike and one.options[one.answer] != other.options[other.answer]
 
 
 def _answer_says_normal(question: Question) -> bool | None:
@@ -69,6 +77,7 @@ def _first_word(question: Question) -> str:
 @lru_cache(1024)
 def speaks_of_sound(text: str) -> bool | None:
     """True for "Is it intact?", False for "Is it damaged?", and None for anything less plain."""
-    text = _A_REFERENCE.sub("", text.casefold())
+    text = text.casefold()
+    text = text if _ALIKE.search(text) else _A_REFERENCE.sub("", text)
     sound, defective = (bool(words.search(text)) for words in (_SOUND, _DEFECTIVE))
     return None if sound == defective or _TURNS_THE_SENSE.search(text) else sound

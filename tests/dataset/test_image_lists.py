@@ -65,6 +65,10 @@ def listing(tmp_path):
         (f"{PCB},VisA/pcb2/test/good/001.png", []),
         (f"VisA/pbc2/test/good/001.JPG {PCB}", []),
         (f"VisA/pbc*/*;{PCB}", []),
+        ("['VisA/pcb', 'VisA/candle']", []),
+        (f"VisA/pcb2/test/good/001,{PCB}", []),
+        (f"/data/maskrcnn/VisA/pcb2/test/good/002.JPG,{PCB}", []),
+        (f"{PCB},VisA/pcb1/train/OK/1.png,VisA/pcb1/gt/1.png,It is\\n**A**", [PCB]),
         (f"[['{PCB}', 1], ['{KEYS[2]}', 0]]", []),
     ],
 )

@@ -124,12 +124,14 @@ def test_our_limit_yields_to_the_models_length(wording, length, server, root, tm
     assert generation["reasoning_limit"] == server.requests[-1].body["max_tokens"]
 
 
-def test_a_reply_that_a_short_server_cut_off_is_asked_again_of_a_longer_one(server, root, tmp_path):
+@pytest.mark.parametrize("opening", ["<think>", ""], ids=["tagged", "opened by the template"])
+def test_a_reply_that_a_short_server_cut_off_is_asked_again(opening, server, root, tmp_path):
     def hard_at_times(request):
-        return reasoner(request, 6000 if "question 2" in request.question else 9)
+        text, *rest = reasoner(request, 6000 if "question 2" in request.question else 9)
+        return text.replace("<think>", opening), *rest
 
     def short(request):
-        of_length(4096, EXACT)(request)
+        of_length(6000, EXACT)(request)
         return hard_at_times(request)
 
     server.model = failing_on("Image 7", otherwise=short)
@@ -161,6 +163,7 @@ def test_a_reply_that_the_server_broke_off_is_asked_again(reason, server, root):
 def test_a_spent_limit_is_no_rejection_of_the_content():
     message = "Error code: 400 - You have reached your specified API usage limits."
     assert failure(message).failure == "failed"
+    assert failure("Error code: 400 - Flagged. No credits were charged.").failure == "rejected"
 
 
 def test_a_system_prompts_file_vouches_for_no_weights_and_is_in_the_bundle(server, root, tmp_path):
@@ -313,6 +316,19 @@ def test_a_reasoning_model_finishes(style, server, root, tmp_path):
     assert stored(tmp_path)[0]["generation"]["reasoning_limit"] == 32768
 
 
+def test_reasoning_in_a_tasks_own_tags_finishes(server, root, tmp_path):
+    def model(request):
+        text, *rest = reasoner(request)
+        return text.replace("<think>", "[T]").replace("</think>", "[/T]"), *rest
+
+    (tmp_path / "mine.yaml").write_text(
+        "task: mine\nclass: !function mmad_tasks.host.task.MMADTask\n"
+        "reasoning_tags: [['[T]', '[/T]']]"
+    )
+    server.model = model
+    assert scores(evaluate(server, "mine", folders=[tmp_path]), "mine")["accuracy"] == 100
+
+
 def test_a_loop_stops_at_the_short_limit(server, root, tmp_path):
     server.model = lambda request: ("a dent and " * 700, request.body["max_tokens"], "length")
     summary = evaluate(server, output=tmp_path)["mmad"]["mmad"]["summary"]
@@ -321,7 +337,7 @@ def test_a_loop_stops_at_the_short_limit(server, root, tmp_path):
     assert "reasoning_limit" not in stored(tmp_path)[0]["generation"]
 
 
-@pytest.mark.parametrize("loop", ["", "\n" * 2048, str(list(range(700)))], ids=len)
+@pytest.mark.parametrize("loop", ["\n" * 2048, str(list(range(700)))], ids=len)
 def test_few_requests_are_spent_on_a_loop_that_might_be_reasoning(loop, server, root):
     def model(request):
         time.sleep(0.05)

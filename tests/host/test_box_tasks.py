@@ -190,6 +190,19 @@ def test_an_imprecise_model_is_not_stopped(slip, counts, server):
     assert "|format:pixels|" in results["mmad"]["mmad_bbox"]["signature"]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_imprecise_model_that_counts_tokens_nearly_like_qwen_is_not_stopped(seed, server):
+    rng = random.Random(seed)
+
+    def model(request):
+        return str([int(x) + rng.randint(-16, 16) for x in red_box(request.images[-1])])
+
+    server.model = model
+    server.count_input = lambda x: 40 + sum(math.prod(y.size) // 750 + 5 for y in x.images)
+    results = evaluate(server, "mmad_bbox", name="claude-opus-4", extra=",num_concurrent=1")
+    assert scores(results, "mmad_bbox")["mask_iou"] > 0.5
+
+
 def test_a_prompt_states_the_size_sent_in_the_check_for_resizing_too(server, tmp_path):
     qwen_server(server)
     prompt = "{{ query }}{{ width }}x{{ height }}"

@@ -123,15 +123,18 @@ def test_an_adapter_that_added_tokens(base, tmp_path):
     assert ask(MMADHF(tmp_path / "lora"), FEW) == expected
 
 
-@pytest.mark.parametrize("part", ["tokenizer", "image_processor"])
+@pytest.mark.parametrize("part", ["tokenizer", "image_processor", "chat_template"])
 def test_an_adapter_that_changed_one_part_of_the_processor(base, adapter, tuned, part):
     processor = AutoProcessor.from_pretrained(base)
-    if part == "tokenizer":
+    if part != "image_processor":
         processor.chat_template = f"Hi.{processor.chat_template}"
         processor.tokenizer.chat_template = processor.chat_template
     else:
         processor.image_processor.image_mean = [0.1, 0.9, 0.1]
-    getattr(processor, part).save_pretrained(adapter)
+    if part == "chat_template":
+        (adapter / "chat_template.jinja").write_text(processor.chat_template)
+    else:
+        getattr(processor, part).save_pretrained(adapter)
     model = tiny_models.with_lora(AutoModelForImageTextToText.from_pretrained(base)).eval()
     expected = [generate(MMADHF.from_loaded(model, processor), prompt) for prompt in FEW]
     assert ask(MMADHF(adapter), FEW) == expected != tuned
@@ -145,9 +148,10 @@ def test_a_named_processor_overrules_a_whole_one(base, tmp_path):
 
 def test_an_adapter_is_never_applied_twice(base, adapter, tuned):
     assert ask(MMADHF(adapter, peft=f"{adapter}/"), FEW) == tuned
-    MMADHF(adapter).model.save_pretrained(adapter)
+    merged = shutil.copytree(adapter, adapter.parent / "saves" / base.name)
+    MMADHF(adapter).model.save_pretrained(merged)
     with pytest.raises(MMADError, match="both a whole model and an adapter"):
-        MMADHF(adapter)
+        MMADHF(merged)
 
 
 def test_a_checkpoint_that_lacks_weights_is_refused(base):

@@ -67,7 +67,16 @@ def test_a_question_that_names_the_reference_does_not_turn_the_sense(text, plan)
     assert always_normal(plan(entries)) == (50, 0)
 
 
-@pytest.mark.parametrize("question", [DAMAGED, FINE, STATE])
+@pytest.mark.parametrize(
+    "question",
+    [
+        *(DAMAGED, FINE, STATE),
+        FINE | {"Question": "Would you classify this part as normal?"},
+        FINE | {"Question": "Does it match the normal sample?"},
+        STATE | {"Options": {"A": "Reject as defective.", "B": "Accept as good."}},
+        STATE | {"Options": {"A": "Damaged.", "B": "Same as the normal sample."}},
+    ],
+)
 @pytest.mark.parametrize(
     "folders", [("Acme/hinge/iO", "Acme/hinge/niO"), ("Acme", "Acme"), ("A/normal/1", "A/normal/2")]
 )
@@ -77,7 +86,12 @@ def test_in_any_other_folder_the_right_answer_tells(question, folders, plan):
 
 @pytest.mark.parametrize(
     ("source", "question"),
-    [("Acme", GERMAN), ("Acme", FINE | {"Question": "Is it free of flaws?"}), ("VisA", DAMAGED)],
+    [
+        ("Acme", STATE | {"Options": {"A": "Defective", "B": "Ship it"}}),
+        ("Acme", GERMAN),
+        ("Acme", FINE | {"Question": "Is it free of flaws?"}),
+        ("VisA", DAMAGED),
+    ],
 )
 def test_where_nothing_tells_the_run_is_refused(source, question, plan):
     with pytest.raises(MMADError, match=r"hinge/iO/\d.png.*folder named good"):

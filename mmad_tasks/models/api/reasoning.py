@@ -31,7 +31,7 @@ class Reasoning:
             return ask(request.limit)
         if self._needs_room:
             response = ask(request.reasoning_limit)
-            if response.cut_off and not (self._is_reasoning(response) or _is_blank(response)):
+            if response.cut_off and not self._is_reasoning(response):
                 self._needs_room = False
             return response
 
@@ -48,8 +48,7 @@ class Reasoning:
 
     def _again(self, first: Response, request: Request, ask: Callable[[int], Response]) -> Response:
         second = ask(request.reasoning_limit)
-        was_hidden = _is_blank(first) and not _is_blank(second)
-        if self._is_reasoning(first) or second.reasons or was_hidden:
+        if self._is_reasoning(first) or second.reasons:
             self._needs_room = True
             notice_once(
                 f"The model reasons, so its replies may have {request.reasoning_limit:,} tokens."
@@ -63,14 +62,11 @@ class Reasoning:
         return replace(second, **{name: total for name, total in spent.items() if total})
 
     def _is_reasoning(self, cut_off: Response) -> bool:
-        return cut_off.reasons or self._template_opens
+        """A server that hides reasoning gives no text for the tokens. A loop of spaces is long."""
+        is_hidden = len(cut_off.reply) < 100 and not cut_off.reply.strip()
+        return cut_off.reasons or is_hidden or self._template_opens
 
 
 def _may_be_reasoning(cut_off: Response) -> bool:
     """Where the chat template opens the block, unfinished reasoning is plain prose."""
-    return _is_blank(cut_off) or len(zlib.compress(cut_off.reply[-_TAIL:].encode())) > _TAIL / 5
-
-
-def _is_blank(response: Response) -> bool:
-    """As when a server hides reasoning. A loop of white space is longer."""
-    return len(response.reply) < 100 and not response.reply.strip()
+    return len(zlib.compress(cut_off.reply[-_TAIL:].encode())) > _TAIL / 5

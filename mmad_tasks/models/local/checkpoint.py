@@ -88,7 +88,7 @@ def _base_of(location: Location) -> Location | None:
         config = json.loads(path.read_bytes())
     name, revision = config.get("base_model_name_or_path"), config.get("revision") or "main"
     if any(file for pattern in _WEIGHTS for file in path.parent.glob(pattern)):
-        if name and Path(name).name != Path(location.name).name:
+        if Path(str(name)).resolve() != Path(location.name).resolve():
             raise MMADError(
                 f"{location} holds both a whole model and an adapter for {name}, which may be "
                 "merged into it already. Move the adapter_ files to a folder of their own, and "

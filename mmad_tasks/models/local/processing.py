@@ -13,6 +13,7 @@ from mmad_tasks.models.local import versions
 from mmad_tasks.models.local.checkpoint import Checkpoint, Location, first_line, reading
 
 Messages = list[dict[str, Any]]
+_TEMPLATE = "chat_template.jinja"
 _FIX = (
     "If the checkpoint was saved without its processor, add processor=NAME to --model_args, "
     "naming the model that it was tuned from. That must be an instruction-tuned image-text model "
@@ -46,6 +47,9 @@ def load_processor(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
             processor.chat_template = trained.chat_template
         if len(trained) > len(processor.tokenizer):  # Training added tokens.
             processor.tokenizer = trained
+    top = checkpoint.locations[0]
+    if top not in with_tokenizer and not checkpoint.processor and (path := top.file(_TEMPLATE)):
+        processor.chat_template = path.read_text(encoding="utf-8")
     if not (processor.chat_template or _shows_images(processor, usual)):
         raise MMADError(f"{location} has no chat template that shows images. {_FIX}")
     processor.chat_template = processor.chat_template or usual
@@ -78,7 +82,7 @@ def configure_images(processor: Any, arguments: dict[str, Any]) -> None:
     # crop_to_patches, and the max_pixels that fine-tuning leaves among a tokenizer's settings.
     presets = getattr(processor, "images_kwargs", {})
     processor.images_kwargs = {name: presets[name] for name in presets.keys() - arguments}
-    for name in arguments:
+    for name in [*arguments, *(("min_pixels", "max_pixels") if "size" in arguments else ())]:
         processor.tokenizer.init_kwargs.pop(name, None)
 
 

@@ -138,8 +138,8 @@ class Reply:
         """The mention that the reply's layout or, failing that, its wording singles out."""
         if self.cut_off:
             return self._opening
-        placed = self._placed_letter or self.survey.set_apart()
-        return placed or self.survey.headline(by_letter=True) or self.survey.favoured()
+        placed = self._placed_letter or self.survey.headline(by_letter=True)
+        return placed or self.survey.set_apart() or self.survey.favoured()
 
     @cached_property
     def _left(self) -> Options:
