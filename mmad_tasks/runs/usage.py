@@ -98,7 +98,7 @@ def _tokens(usage: Usage, side: str, **parts: str) -> str:
 
 def _duration(seconds: int) -> str:
     if seconds < 120:
-        return f"{seconds} seconds"
+        return "a second" if seconds == 1 else f"{seconds} seconds"
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
 
 

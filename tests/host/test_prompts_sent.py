@@ -165,7 +165,7 @@ def test_a_task_files_own_reasoning_tags_are_set_aside(server, root, tmp_path):
         'reasoning_tags: [["<scratch>", "</scratch>"]]'
     )
     replies = ["<scratch>Answer: Dent.</scratch>Right one.", "Answer: Dent.</scratch>Right one."]
-    replies += ["<scratch>Right one.</scratch>", ("<scratch>It seems the right one, as", 2048)]
+    replies += ["<scratch>Right one.</scratch>", ("<scratch>It seems the right one, as", 32768)]
     server.model = lambda request: replies[int(request.question[-2])]
     evaluate(server, "mine", tmp_path / "out", [tmp_path], limit=4)
     records = stored(tmp_path / "out", "mine")[1]
