@@ -24,7 +24,7 @@ from mmad_tasks.dataset.roots import root_for
 from mmad_tasks.errors import MMADError
 from mmad_tasks.evaluation.picture_cache import PictureCache
 from mmad_tasks.evaluation.plan import Plan, sent_size
-from mmad_tasks.evaluation.task_files import Folders, config_of, parse_reasoning_tags, protocol_of
+from mmad_tasks.evaluation.task_files import Folders, config_of, parse_reasoning_tags, protocol_in
 from mmad_tasks.models.messages import chat_form
 
 _RECIPE = TypeAdapter(tuple[Protocol, Settings])
@@ -32,14 +32,15 @@ _RECIPE = TypeAdapter(tuple[Protocol, Settings])
 
 def load_dataset(task: str = "mmad", include_path: Folders = None) -> datasets.Dataset:
     """One row a request, as TRL's GRPOTrainer takes it. The MMAD_ variables apply as in a run."""
-    protocol, settings = protocol_of(task, include_path), read_settings()
+    config = config_of(task, include_path)
+    protocol, settings = protocol_in(config), read_settings()
     if protocol.history:
         raise MMADError(f"The prompts of {task} depend on replies. Load a task without history.")
     plan = Plan(protocol, settings)
     if protocol.prompt and any(shows(protocol.prompt, name) for name in ("width", "height")):
         plan.require(plan.items)  # Only their files tell the images' sizes.
     identity = Identity(task=task, protocol=protocol, model=Model(name=""))
-    tags = parse_reasoning_tags(task, config_of(task, include_path).get("reasoning_tags"))
+    tags = parse_reasoning_tags(task, config.get("reasoning_tags"))
     extra = {"reasoning_tags": tags} if tags else {}
     rows = datasets.Dataset.from_list([_row(plan, x, identity) | extra for x in plan.items])
     # Only what decides an image, so that the rows of several tasks can be joined.

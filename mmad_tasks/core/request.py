@@ -18,6 +18,7 @@ DEFAULT_GENERATION: Generation = {
     "do_sample": False,
     "until": [],  # The host's default would cut a reply at its first blank line.
 }
+API_LIMITS = ("max_tokens", "max_completion_tokens")  # What servers call max_new_tokens.
 NO_TEMPERATURE = {"temperature": None, "do_sample": True}  # The server samples as it sees fit.
 
 
@@ -84,8 +85,7 @@ class Request:
         object.__setattr__(self, "limit", self.generation["max_new_tokens"])
 
     def limit_for(self, response: "Response") -> int:
-        had_more = response.reasons or (response.output_tokens or 0) > self.limit
-        return self.reasoning_limit if had_more else self.limit
+        return self.reasoning_limit if response.has_longer_limit(self.limit) else self.limit
 
     @property
     def pictures(self) -> list[Picture]:
@@ -118,6 +118,10 @@ class Response:
     def reasons(self) -> bool:
         return bool(self.reasoning or self.reasoning_tokens) or has_reasoning(self.reply)
 
+    def has_longer_limit(self, short: int) -> bool:
+        """Whether the limit for reasoning applied to it, and not this shorter one."""
+        return self.reasons or (self.output_tokens or 0) > short
+
 
 # The fields of a response that add up.
 USAGE = (
@@ -139,6 +143,6 @@ def as_it_took_effect(generation: Generation, responses: list[Response]) -> Gene
     """The settings as the responses show them, some of which may be an earlier attempt's."""
     effect = generation | (NO_TEMPERATURE if any(x.sampled for x in responses) else {})
     limit = generation["max_new_tokens"]
-    if not any(x.reasons or (x.output_tokens or 0) > limit for x in responses):
+    if not any(x.has_longer_limit(limit) for x in responses):
         effect.pop("reasoning_limit", None)
     return effect

@@ -92,9 +92,12 @@ def is_ours(config: Config) -> bool:
 
 
 def protocol_of(task: str, include_path: Folders = None) -> Protocol:
-    config = config_of(task, include_path)
+    return protocol_in(config_of(task, include_path))
+
+
+def protocol_in(config: Config) -> Protocol:
     check_keys(config, _read(TEMPLATE, []))
-    return parse_protocol(task, config.get("protocol"))
+    return parse_protocol(str(config["task"]), config.get("protocol"))
 
 
 def config_of(task: str, include_path: Folders = None) -> Config:

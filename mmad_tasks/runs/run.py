@@ -11,7 +11,7 @@ from mmad_tasks.core.identity import Identity
 from mmad_tasks.core.image_keys import category_of, source_of
 from mmad_tasks.core.intervals import interval
 from mmad_tasks.core.kind import Kind, Result
-from mmad_tasks.core.request import DEFAULT_GENERATION
+from mmad_tasks.core.request import API_LIMITS, DEFAULT_GENERATION
 from mmad_tasks.kinds import kind_of
 from mmad_tasks.runs.usage import Usage, projected, usage_of
 
@@ -50,11 +50,7 @@ class RunInfo(Identity):
         """
         given = self.given_generation
         generation = dict(self.generation)
-        if given is not None and not given.keys() & {
-            "max_new_tokens",
-            "max_tokens",
-            "max_completion_tokens",
-        }:
+        if given is not None and not given.keys() & {"max_new_tokens", *API_LIMITS}:
             least = DEFAULT_GENERATION["max_new_tokens"]
             generation["max_new_tokens"] = max(least, generation.get("max_new_tokens", 0))
         if given is not None and "reasoning_limit" not in given:

@@ -56,9 +56,7 @@ def _notes(run: Run) -> Iterator[str]:
     short = run.info.generation.get("max_new_tokens", 0)
     long = run.info.generation.get("reasoning_limit") or short
     cut_off = [record for record in run.records if short and record.cut_off]
-    limits = Counter(
-        long if x.reasons or (x.output_tokens or 0) > short else short for x in cut_off
-    )
+    limits = Counter(long if x.has_longer_limit(short) else short for x in cut_off)
     for limit, count in sorted(limits.items()):
         yield (
             f"{count:,} replies were cut off at the limit of {limit} tokens. Raise it with "

@@ -6,11 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mmad_tasks.core.request import NO_TEMPERATURE, Generation
+from mmad_tasks.core.request import API_LIMITS, NO_TEMPERATURE, Generation
 from mmad_tasks.errors import MMADError
 from mmad_tasks.models.api.trouble import Trouble
 
-LIMITS = ("max_tokens", "max_completion_tokens")
 CACHE_MARKS, LIMIT = "cache marks", "the token limit"
 _NOT_PARAMETERS = ("max_new_tokens", "reasoning_limit", "do_sample", "until", "extra_body")
 _ABOUT_CACHE = re.compile(r"prompt_cache|cache_control")
@@ -71,8 +70,8 @@ class Dialect:
 
     def spoken(self, wanted: dict[str, Any], limit: int, images: int) -> dict[str, Any]:
         sent = {name: value for name, value in wanted.items() if name not in self.refused}
-        if not wanted.keys() & set(LIMITS):
-            name = LIMITS["max_tokens" in self.refused]
+        if not wanted.keys() & set(API_LIMITS):
+            name = API_LIMITS["max_tokens" in self.refused]
             sent[name] = min(limit, self.most_tokens.get(images, limit))
         return sent
 
@@ -82,7 +81,7 @@ class Dialect:
             effect |= NO_TEMPERATURE
         else:
             effect["do_sample"] = bool(wanted["temperature"])
-        if wanted.keys() & set(LIMITS):
+        if wanted.keys() & set(API_LIMITS):
             effect.pop("reasoning_limit", None)
             return effect | {"max_new_tokens": limit_in(wanted)}
         for name in effect.keys() & {"max_new_tokens", "reasoning_limit"}:
@@ -115,7 +114,7 @@ class Dialect:
 
 
 def limit_in(sent: dict[str, Any]) -> int:
-    return next(sent[name] for name in LIMITS if name in sent)
+    return next(sent[name] for name in API_LIMITS if name in sent)
 
 
 def _lowered(limit: int, message: str) -> int:

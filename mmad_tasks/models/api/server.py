@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any
 
 from mmad_tasks.core.digest import digest
-from mmad_tasks.core.request import Generation, Response
+from mmad_tasks.core.request import API_LIMITS, Generation, Response
 from mmad_tasks.core.responses import failure
 from mmad_tasks.errors import notice_once
 from mmad_tasks.models.api import answers
@@ -17,7 +17,6 @@ from mmad_tasks.models.api.content import messages
 from mmad_tasks.models.api.parameters import (
     CACHE_MARKS,
     LIMIT,
-    LIMITS,
     Dialect,
     limit_in,
     parameters,
@@ -53,7 +52,9 @@ class Server:
             return self._retrying.call(lambda: self._adapting(call, limit), stopping)
 
         try:
-            if call.request.generation.keys() & set(LIMITS):  # The user's, in the API's own words.
+            if call.request.generation.keys() & set(
+                API_LIMITS
+            ):  # The user's, in the API's own words.
                 return ask(call.request.limit)
             return self._reasoning.finished(call.request, ask)
         except Trouble as trouble:
@@ -84,7 +85,7 @@ class Server:
         limit = "max_new_tokens" if is_short else "reasoning_limit"
         ours = {"temperature", "max_tokens"}.intersection(sent).difference(self._given)
         ours |= {CACHE_MARKS} if marked else set()
-        return ours if {limit, *LIMITS}.intersection(self._given) else ours | {LIMIT}
+        return ours if {limit, *API_LIMITS}.intersection(self._given) else ours | {LIMIT}
 
     def _learn(self, dialect: Dialect, sent: dict[str, Any]) -> None:
         roomy = {n: most for n, most in dialect.most_tokens.items() if most >= _LEAST_LIMIT}
